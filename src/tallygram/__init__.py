@@ -1,0 +1,55 @@
+"""Fast language models, from raw text to scoring, completion and generation.
+
+Names are imported when first used, so that `tallygram --help` loads neither NumPy nor Numba.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tallygram.base.errors import OptionError, TallygramError
+    from tallygram.base.progress import progress
+    from tallygram.model import LanguageModel
+    from tallygram.recipes.counting import count
+    from tallygram.recipes.loading import load
+    from tallygram.recipes.training import train
+    from tallygram.text.corpus import read
+    from tallygram.tokenizers.tokenizer import Tokenizer, load_tokenizer
+
+__version__ = "0.1.0"
+__all__ = [
+    "LanguageModel",
+    "OptionError",
+    "TallygramError",
+    "Tokenizer",
+    "count",
+    "load",
+    "load_tokenizer",
+    "progress",
+    "read",
+    "train",
+]
+
+_HOMES = {
+    "LanguageModel": "model",
+    "OptionError": "base.errors",
+    "TallygramError": "base.errors",
+    "Tokenizer": "tokenizers.tokenizer",
+    "count": "recipes.counting",
+    "load": "recipes.loading",
+    "load_tokenizer": "tokenizers.tokenizer",
+    "progress": "base.progress",
+    "read": "text.corpus",
+    "train": "recipes.training",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'tallygram' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"tallygram.{_HOMES[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,62 @@
+"""Names for the array types that pass between layers."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Octets = NDArray[np.uint8]
+Ids = NDArray[np.uint32]
+Indices = NDArray[np.int64]
+Singles = NDArray[np.float32]
+Doubles = NDArray[np.float64]
+
+
+def offsets_of(sizes: Array) -> Indices:
+    """Where each run starts, then where the last ends: [2, 0, 3] gives [0, 2, 2, 5]."""
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.cumsum(sizes, out=offsets[1:])
+    return offsets
+
+
+def slices(length: int, step: int) -> list[slice]:
+    """`range(length)` in pieces of `step`."""
+    return [slice(start, min(start + step, length)) for start in range(0, length, step)]
+
+
+def run_sums(values: Array, offsets: Array) -> Doubles:
+    """The sum of each `values[offsets[i]:offsets[i + 1]]`, 0 where that is empty."""
+    sums = np.zeros(len(offsets) - 1)
+    filled = offsets[1:] > offsets[:-1]
+    sums[filled] = np.add.reduceat(values, offsets[:-1][filled], dtype=np.float64)
+    return sums
+
+
+class Spool:
+    """An array filled from the left. Memory is only touched, and so only used, as it fills."""
+
+    def __init__(self, storage: Array) -> None:
+        self._storage = storage
+        self.size = 0
+
+    def append(self, values: Array) -> None:
+        self._storage[self.size : self.size + len(values)] = values
+        self.size += len(values)
+
+    @property
+    def array(self) -> Array:
+        return self._storage[: self.size]
+
+
+def log10(values: Array) -> Singles:
+    """In single precision, through the natural logarithm, which NumPy vectorises on more processors."""
+    logs = values.astype(np.float32)
+    with np.errstate(divide="ignore"):
+        np.log(logs, out=logs)
+    logs *= np.float32(np.log10(np.e))
+    return logs
+
+
+def exp10(logs: Singles) -> Singles:
+    return np.exp(logs * np.float32(np.log(10)))

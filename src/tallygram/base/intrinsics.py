@@ -1,0 +1,99 @@
+"""The few machine operations that kernels need and Numba does not offer."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+_BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+
+
+def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """`typer` takes Numba's types and returns a signature, and a function that emits the code."""
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+@_operation
+def address_of(_: Any, buffer: Any) -> Any:
+    """Where the first item of an array, or of `bytes`, lies."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(buffer)(context, builder, arguments[0]).data
+        return builder.ptrtoint(data, _WORD)
+
+    return types.int64(buffer), emit
+
+
+@_operation
+def load_word(_: Any, address: Any) -> Any:
+    """The eight bytes at an address of any alignment, as an integer."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], _WORD.as_pointer()), align=1)
+
+    return types.int64(types.int64), emit
+
+
+@_operation
+def store_word(_: Any, address: Any, value: Any) -> Any:
+    """The reverse of `load_word`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[1], builder.inttoptr(arguments[0], _WORD.as_pointer()), align=1)
+
+    return types.void(types.int64, types.int64), emit
+
+
+@_operation
+def load_float(_: Any, address: Any) -> Any:
+    """The float32 at an address."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(builder.inttoptr(arguments[0], ir.FloatType().as_pointer()))
+
+    return types.float32(types.int64), emit
+
+
+@_operation
+def prefetch(_: Any, address: Any) -> Any:
+    """Start to bring an address into the cache. Any address is safe."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        pointer = builder.inttoptr(arguments[0], _BYTE.as_pointer())
+        shape = ir.FunctionType(ir.VoidType(), [pointer.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        builder.call(function, [pointer, _INT(0), _INT(3), _INT(1)])  # read, keep, data
+
+    return types.void(types.int64), emit
+
+
+@_operation
+def bit_length(_: Any, value: Any) -> Any:
+    """As `int.bit_length`, for a value that is not negative."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.sub(_WORD(64), builder.ctlz(arguments[0], ir.IntType(1)(0)))
+
+    return types.int64(types.int64), emit
+
+
+@_operation
+def scratch(_: Any, length: Any, dtype: Any) -> Any:
+    """An uninitialised array of constant length, on the stack of the function that asks."""
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    array_type = types.Array(dtype.instance_type, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = context.get_data_type(array_type.dtype)
+        item_size = _WORD(context.get_abi_sizeof(item))
+        array = context.make_array(array_type)(context, builder)
+        data = cgutils.alloca_once(builder, item, size=length.literal_value)
+        layout = {"shape": [_WORD(length.literal_value)], "strides": [item_size]}
+        context.populate_array(array, data=data, itemsize=item_size, meminfo=None, **layout)
+        return array._getvalue()
+
+    return array_type(length, dtype), emit

@@ -1,0 +1,44 @@
+"""How functions become machine code.
+
+Kernels release the GIL, never allocate and check no bounds: their callers validate, and bring
+the output arrays. Each has one signature, and is compiled when first called.
+"""
+
+import re
+import zlib
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+from numba import njit
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_SOURCE_ROOT = Path(__file__).parents[2]
+_IMPORT = re.compile(rb"^from (tallygram[\w.]+) import ", re.MULTILINE)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls, and keep the result on disk where that is possible."""
+    # Numba names its cache files by this, and by itself would miss a change in another file.
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
+    try:
+        return cast(Function, njit(function, cache=True, nogil=True, **_OPTIONS))
+    except RuntimeError:  # no cache folder can be written
+        return cast(Function, njit(function, nogil=True, **_OPTIONS))
+
+
+def inline(function: Function) -> Function:
+    """Compile a helper that only kernels call, into their bodies."""
+    return cast(Function, njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+@cache
+def _fingerprint(module: str) -> int:
+    """A checksum of a module's source and of every module of ours that it imports, at any depth."""
+    path = _SOURCE_ROOT.joinpath(*module.split(".")).with_suffix(".py")
+    source = path.read_bytes()
+    imported = [_fingerprint(name.decode()) for name in _IMPORT.findall(source)]
+    return zlib.crc32(source + repr(imported).encode())

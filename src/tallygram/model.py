@@ -1,0 +1,275 @@
+"""`LanguageModel`: a tokenizer and a predictor, with the verbs that users call."""
+
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from tallygram.base import options
+from tallygram.base.arrays import Doubles, Singles
+from tallygram.base.errors import TallygramError, require
+from tallygram.base.workers import thread_pool
+from tallygram.predictors.ngram import NgramPredictor
+from tallygram.predictors.predictor import Predictor, State
+from tallygram.storage import container
+from tallygram.storage.atomic import FilePath, plain_suffix, replacing
+from tallygram.storage.container import Tree
+from tallygram.storage.origin import Origin
+from tallygram.tasks.complete import Completion, complete
+from tallygram.tasks.evaluate import Evaluation, evaluate, perplexity, score_texts
+from tallygram.tasks.explain import TokenScore, explain
+from tallygram.tasks.generate import Generation, Step
+from tallygram.tasks.mismatch import SAMPLE, mismatch_check
+from tallygram.tasks.sampling import Sampling
+from tallygram.text.blocks import Block, blocks_of
+from tallygram.text.corpus import Corpus, Source, blocks_from, no_text_in
+from tallygram.tokenizers.tokenizer import Tokenizer
+from tallygram.tokenizers.vocabulary import Vocabulary
+
+_KINDS = {kind.kind: kind for kind in (NgramPredictor,)}
+_BATCH_BYTES = 1 << 17
+
+
+class LanguageModel:
+    """Made by `tallygram.train` or `tallygram.load`. Immutable, so threads may share it.
+
+    Scores are log10. A line is a sentence, and a text of several lines scores their sum.
+    """
+
+    def __init__(
+        self,
+        tokenizer: Tokenizer,
+        predictor: Predictor,
+        history: Tree,
+        origin: Origin | None = None,
+    ) -> None:
+        """`history` is what `info` tells of how the model was made."""
+        if len(tokenizer.vocabulary) != predictor.size:
+            raise ValueError("the tokenizer and the predictor number different vocabularies")
+        self.tokenizer, self.predictor, self.history = tokenizer, predictor, history
+        self._origin = origin
+        self._check = mismatch_check(self.vocabulary) if history.get("tokenizer_assumed") else None
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.tokenizer.vocabulary
+
+    def __repr__(self) -> str:
+        return f"<LanguageModel: {self.predictor.kind}, {len(self.vocabulary):,} {self.tokenizer.name} tokens>"
+
+    def score(self, text: str, bos: bool = True, eos: bool = True) -> float:
+        """The log10 probability of a text. `bos` and `eos` say whether it starts and ends a line."""
+        if self._check or not isinstance(text, str):
+            self._accept(text)
+        return self.predictor.total(self.tokenizer.sentence_ids(text, eos), bos)
+
+    def score_batch(
+        self,
+        texts: Iterable[str],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        threads: int | None = None,
+    ) -> Doubles:
+        """`score` for each text."""
+        scores = self.score_stream(texts, bos=bos, eos=eos, threads=threads)
+        return np.concatenate([np.zeros(0), *scores])
+
+    def score_stream(
+        self,
+        texts: Iterable[str],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        threads: int | None = None,
+    ) -> Iterator[Doubles]:
+        """`score_batch` in pieces, for more texts than memory holds."""
+        for scores, tokens in self._scored(texts, bos, eos, threads):
+            if not tokens.all():
+                scores[tokens == 0] = self.score("", bos, eos)
+            yield scores
+
+    def perplexity_batch(self, documents: Iterable[str], *, threads: int | None = None) -> Doubles:
+        """Each document's perplexity over the tokens of all its lines; NaN if it has none."""
+        if not self.predictor.normalized:
+            raise TallygramError(
+                "stupid back-off's scores are not probabilities, so they have no perplexity; "
+                "use score_batch, or another smoothing"
+            )
+        scored = self._scored(documents, True, True, threads)
+        return np.concatenate([np.zeros(0), *(perplexity(*piece) for piece in scored)])
+
+    def explain(self, text: str, bos: bool = True, eos: bool = True) -> list[TokenScore]:
+        """A row for each token: token, span in the text, score, order matched, unknown?"""
+        return explain(self.tokenizer, self.predictor, self._accept(text), bos, eos)
+
+    def evaluate(
+        self,
+        source: Source,
+        *,
+        encoding: str | None = None,
+        field: str | None = None,
+        threads: int | None = None,
+    ) -> Evaluation:
+        """Perplexity and its companions, on anything that `train` reads."""
+        blocks = self._checked(blocks_from(source, encoding, field))
+        with thread_pool(threads) as workers:
+            evaluation = evaluate(self.tokenizer, self.predictor, blocks, workers)
+        if evaluation is None:
+            raise no_text_in(source)
+        return evaluation
+
+    def predict(
+        self, text: str = "", k: int = options.PREDICTIONS, *, bos: bool = True
+    ) -> list[tuple[str, float]]:
+        """The k likeliest next tokens, with their probabilities. They may include </s> and <unk>."""
+        require(k >= 1, "k must be at least 1")
+        predictor, ids = self.predictor, self.tokenizer.prompt_ids(self._accept(text))
+        best, scores = predictor.top(predictor.follow(predictor.start(bos), ids), k)
+        return list(zip(self.vocabulary.tokens(best), [10.0**s for s in scores], strict=True))
+
+    def complete(
+        self,
+        text: str = "",
+        k: int = options.COMPLETIONS,
+        max_tokens: int | None = None,
+        *,
+        whole: bool = False,
+        bos: bool = True,
+    ) -> list[Completion]:
+        """The k likeliest ways to go on, as (whole text, probability given what was typed).
+
+        A half-typed word is finished. A completion ends with the line or after `max_tokens`, by
+        default 3. With `whole`, only finished lines count, by default of up to 50 more tokens.
+        """
+        if max_tokens is None:
+            max_tokens = options.LINE_TOKENS if whole else options.COMPLETION_TOKENS
+        require(k >= 1 and max_tokens >= 1, "k and max_tokens must be at least 1")
+        text = self._accept(text)
+        return complete(self.tokenizer, self.predictor, text, k, max_tokens, whole, bos)
+
+    def generate(
+        self,
+        text: str = "",
+        max_tokens: int = options.LINE_TOKENS,
+        *,
+        temperature: float = 1.0,
+        top_k: int | None = None,
+        top_p: float | None = None,
+        min_p: float | None = None,
+        repetition_penalty: float = 1.0,
+        beam: int | None = None,
+        seed: "int | np.random.Generator | None" = None,
+        bos: bool = True,
+        trace: Callable[[Step], object] | None = None,
+    ) -> str:
+        """The text, continued to the end of its line or for `max_tokens`.
+
+        Temperature 0 is greedy. `beam` searches for the likeliest continuation instead of
+        sampling. `trace` is called with each step: its context, probability and token.
+        """
+        sampling = Sampling(repetition_penalty, temperature, top_k, top_p, min_p)
+        require(max_tokens >= 0, "max_tokens must be 0 or more")
+        require(not isinstance(seed, int) or seed >= 0, "seed must be 0 or more")
+        generation = Generation(self.tokenizer, self.predictor, self._accept(text), bos, sampling)
+        if beam is None:
+            ids = generation.sample(max_tokens, np.random.default_rng(seed))
+        else:
+            require(beam >= 1, "beam must be at least 1")
+            require(
+                sampling == Sampling(repetition_penalty),
+                "beam search does not sample, so it takes no temperature, top_k, top_p or min_p",
+            )
+            ids = generation.search(max_tokens, beam)
+        if trace:
+            for step in generation.steps(ids):
+                trace(step)
+        return generation.text(ids)
+
+    def start(self, bos: bool = True) -> State:
+        """The state before a sentence. States are immutable, hashable and picklable."""
+        return self.predictor.start(bos)
+
+    def advance(self, state: State, token: str | int) -> tuple[float, State]:
+        """A token's score and the state after it. The token is spelled as in `vocabulary`, or an id."""
+        if isinstance(token, str):
+            return self.predictor.advance(state, self.tokenizer.token_id(token))
+        require(0 <= operator.index(token) < self.predictor.size, "the token id is out of range")
+        return self.predictor.advance(state, token)
+
+    def distribution(self, state: State) -> Singles:
+        """The score of every token, indexed as `vocabulary`."""
+        return self.predictor.distribution(state)
+
+    def info(self) -> Tree:
+        """What is inside, and the options that shaped it."""
+        origin, normalizer = self._origin, self.tokenizer.normalizer
+        return {
+            "kind": self.predictor.kind,
+            **self.predictor.describe(),
+            "tokenizer": self.tokenizer.name,
+            "normalize": normalizer.form,
+            "case": normalizer.case,
+            **self.history,
+            "bytes": origin.size if origin else container.size_of(self.tree()),
+            "format_version": None if origin and origin.foreign else container.FORMAT_VERSION,
+        }
+
+    def save(self, path: FilePath, *, threads: int | None = None) -> None:
+        """Write the model file, or ARPA if the name ends in `.arpa`, compressed or not."""
+        with replacing(path) as file:
+            if plain_suffix(path) != ".arpa":
+                container.write(self.tree(), file)
+                return
+            from tallygram.formats.arpa.writer import write_arpa
+
+            assert isinstance(self.predictor, NgramPredictor)
+            with thread_pool(threads) as workers:
+                write_arpa(self.tokenizer, self.predictor.trie, file, workers)
+
+    def tree(self) -> Tree:
+        return {
+            "kind": self.predictor.kind,
+            "history": self.history,
+            "tokenizer": self.tokenizer.tree(),
+            "predictor": self.predictor.tree(),
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree, origin: Origin | None = None) -> Self:
+        predictor = _KINDS[tree["kind"]].from_tree(tree["predictor"])
+        return cls(Tokenizer.from_tree(tree["tokenizer"]), predictor, tree["history"], origin)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """While its file is unchanged a model travels as a path, and processes share its memory."""
+        if self._origin and not self._origin.foreign and self._origin.unchanged():
+            return self._reopen, (self._origin,)
+        return self.from_tree, (self.tree(),)
+
+    @classmethod
+    def _reopen(cls, origin: Origin) -> Self:
+        return cls.from_tree(container.read(origin.map_again(), origin.path), origin)
+
+    def _accept(self, text: str) -> str:
+        if not isinstance(text, str):
+            raise TypeError(f"the text must be a string, not {type(text).__name__}")
+        if self._check:
+            self._check(text)
+        return text
+
+    def _checked(self, blocks: Iterator[Block]) -> Iterator[Block]:
+        for block in blocks:
+            if self._check:
+                self._check(block.data[: 4 * SAMPLE].decode(errors="ignore"))
+            yield block
+
+    def _scored(
+        self, texts: Iterable[str], bos: bool, eos: bool, threads: int | None
+    ) -> Iterator[tuple[Doubles, Any]]:
+        require(not isinstance(texts, str), "give a list of texts, or tallygram.read(path)")
+        blocks = texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts, _BATCH_BYTES)
+        task = partial(score_texts, self.tokenizer, self.predictor, bos=bos, eos=eos)
+        with thread_pool(threads) as workers:
+            yield from workers.map(task, self._checked(blocks))

@@ -1,0 +1,1 @@
+"""The trie and what is done to it: count, smooth, score, rank."""

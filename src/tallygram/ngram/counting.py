@@ -1,0 +1,195 @@
+"""Counts n-grams: within a shard, rows that share n - 1 tokens are sorted by the next."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Doubles, Ids, Indices, Singles, Spool
+from tallygram.base.intrinsics import address_of, prefetch
+from tallygram.base.jit import kernel
+from tallygram.base.progress import track
+from tallygram.base.workers import Workers
+from tallygram.ngram.sharding import shards_of
+from tallygram.ngram.sorting import ROW, sort_groups
+from tallygram.tokenizers.lookup import END, START
+from tallygram.tokenizers.numbering import UNWEIGHTED, NumberedCorpus, tally
+
+RAREST = 7  # counts of counts are kept for counts below this
+
+_LOOKAHEAD = 24
+
+
+class Nodes(NamedTuple):
+    """A shard's n-grams of one order, sorted."""
+
+    fanouts: Ids  # for each n-gram of the order below, how many of these follow it
+    words: Ids
+    raw: Doubles
+    adjusted: Doubles  # how many different tokens came before; the raw count after <s>
+
+
+@dataclass(eq=False)
+class Counts:
+    """All the n-grams of one order, sorted. Counts are as precise as the probabilities will be."""
+
+    offsets: Ids  # where the successors of each context start, then where the last's end
+    words: Ids
+    counts: Singles
+    kept: Array | None  # whether each survives pruning, where any might not
+    counts_of_counts: Indices  # [k] is how many have the count k
+
+
+def count_shard(corpus: NumberedCorpus, positions: Ids, order: int) -> Iterator[Nodes]:
+    """The n-grams that start at these positions, an order at a time."""
+    rows = len(positions)
+    columns = np.empty((order + 1, rows), np.uint32)  # the token before, then those from here on
+    _gather(corpus.ids, positions, columns)
+    weights = corpus.weights[positions] if len(corpus.weights) else UNWEIGHTED
+    keys, owners, spare = np.arange(rows), np.zeros(rows, np.uint32), np.empty(rows, np.int64)
+    last_seen = np.zeros(len(corpus.counts), np.uint32)
+    bounds, stamp = np.array([0, rows]), 1
+    for column in columns[1:]:
+        keys = keys[: bounds[-1]]
+        _fetch(column, keys)
+        sort_groups(keys, bounds, spare)
+        fanouts, words = np.zeros(len(bounds) - 1, np.uint32), np.empty(len(keys), np.uint32)
+        counts, bounds = np.empty((2, len(keys))), np.empty(len(keys) + 1, np.int64)
+        size = _scan(
+            keys, owners, columns[0], weights, last_seen, stamp, fanouts, words, counts, bounds
+        )
+        yield Nodes(fanouts, words[:size], *counts[:, :size])
+        bounds, stamp = bounds[: size + 1], stamp + size
+
+
+def count_corpus(
+    corpus: NumberedCorpus, adjust: bool, thresholds: Sequence[int], workers: Workers
+) -> list[Counts]:
+    """Every order, one for each pruning threshold. With `adjust`, counts are Kneser-Ney's."""
+    order, vocabulary = len(thresholds), len(corpus.counts)
+
+    def count(positions: Ids) -> tuple[Ids, list[Counts]]:
+        unigrams, *longer = count_shard(corpus, positions, order)
+        pieces = []
+        for n, nodes in enumerate(longer, 2):
+            counts = (nodes.adjusted if adjust and n < order else nodes.raw).astype(np.float32)
+            kept = nodes.raw > thresholds[n - 1] if thresholds[n - 1] else None
+            pieces.append(Counts(nodes.fanouts, nodes.words, counts, kept, _histogram(counts)))
+        return unigrams.words, pieces
+
+    most = max(len(corpus.ids), vocabulary)
+    piles = [_Pile(most, bool(threshold)) for threshold in thresholds[1:]]
+    if piles:
+        piles[0].fanouts.append(np.zeros(vocabulary, np.uint32))
+        shards = shards_of(corpus.ids, corpus.counts, workers)
+        for first_words, pieces in track(workers.map(count, shards), "Counting", len(shards)):
+            piles[0].fanouts.array[first_words + 1] += pieces[0].offsets  # these span shards
+            pieces[0].offsets = first_words[:0]
+            for pile, piece in zip(piles, pieces, strict=True):
+                pile.add(piece)
+    levels = list(workers.map(_Pile.finish, piles))
+    return [_unigrams(corpus, levels[0] if adjust and levels else None, thresholds[0]), *levels]
+
+
+class _Pile:
+    """One order's shards, joined as they arrive. A shard's `offsets` are still its fan-outs."""
+
+    def __init__(self, most: int, pruned: bool) -> None:
+        self.fanouts = Spool(np.empty(most + 1, np.uint32))
+        self.fanouts.append(np.zeros(1, np.uint32))
+        self.words, self.counts = (
+            Spool(np.empty(most, np.uint32)),
+            Spool(np.empty(most, np.float32)),
+        )
+        self.kept = Spool(np.empty(most, bool)) if pruned else None
+        self.counts_of_counts = np.zeros(RAREST, np.int64)
+
+    def add(self, piece: Counts) -> None:
+        self.fanouts.append(piece.offsets)
+        self.words.append(piece.words)
+        self.counts.append(piece.counts)
+        if self.kept is not None and piece.kept is not None:
+            self.kept.append(piece.kept)
+        self.counts_of_counts += piece.counts_of_counts
+
+    def finish(self) -> Counts:
+        offsets = np.cumsum(self.fanouts.array, dtype=np.uint32, out=self.fanouts.array)
+        kept = None if self.kept is None else self.kept.array
+        return Counts(offsets, self.words.array, self.counts.array, kept, self.counts_of_counts)
+
+
+def _unigrams(corpus: NumberedCorpus, bigrams: Counts | None, threshold: int) -> Counts:
+    """Raw counts, or given the bigrams, adjusted ones. <s> is never predicted, so it has none."""
+    counts, words = corpus.counts, np.arange(len(corpus.counts), dtype=np.uint32)
+    if bigrams is not None:
+        counts = np.zeros(len(words))
+        tally(bigrams.words, UNWEIGHTED, counts)
+    singles = counts.astype(np.float32)
+    singles[START] = 0
+    kept = (corpus.counts > threshold) | (words <= END) if threshold else None
+    return Counts(np.array([0, len(words)], np.uint32), words, singles, kept, _histogram(singles))
+
+
+def _histogram(counts: Singles) -> Indices:
+    return np.array([0] + [np.count_nonzero(counts == k) for k in range(1, RAREST)])
+
+
+@kernel
+def _gather(ids: Ids, positions: Ids, columns: Ids) -> None:
+    """`columns[j, row]` is the token at `positions[row] + j - 1`. Before the first comes </s>."""
+    for row in range(len(positions)):
+        ahead = address_of(ids) + 4 * np.int64(positions[min(row + _LOOKAHEAD, len(positions) - 1)])
+        prefetch(ahead - 4)
+        prefetch(ahead + 4 * len(columns) - 8)
+        for j in range(len(columns)):
+            columns[j, row] = ids[min(positions[row] + j - 1, len(ids) - 1)]
+
+
+@kernel
+def _fetch(column: Ids, keys: Indices) -> None:
+    """Turn row numbers into keys, by the words of this column."""
+    for i in range(len(keys)):
+        keys[i] |= np.int64(column[np.uint64(keys[i])]) << 32
+
+
+@kernel
+def _scan(
+    keys: Indices,
+    owners: Ids,
+    befores: Ids,
+    weights: Doubles,
+    last_seen: Ids,
+    stamp: int,
+    fanouts: Ids,
+    words: Ids,
+    counts: Doubles,
+    bounds: Indices,
+) -> int:
+    """Make a node of each run of sorted rows with one owner and one word, and return how many.
+
+    `last_seen[token]` is `stamp` plus the last node that the token came before. `counts` gets the
+    raw and the adjusted counts. Rows that go on past this word are left in `keys`, each with its
+    new node in `owners`, and each node's range of them in `bounds`.
+    """
+    size, alive, previous = np.uint64(0), np.uint64(0), -1
+    raw = adjusted = bounds[0] = 0
+    for i in range(len(keys)):
+        row, word, owner = np.uint64(keys[i] & ROW), keys[i] >> 32, owners[i]
+        identity = np.int64(owner) << 32 | word
+        new, previous = identity != previous, identity
+        size += np.uint64(new)
+        node = size - np.uint64(1)
+        weight, before = np.int64(weights[row]) if len(weights) else 1, befores[row]
+        mark = np.uint32(stamp + np.int64(node))
+        stranger = np.int64(last_seen[before] != mark)
+        last_seen[before] = mark
+        carried = np.int64(new) - 1  # a mask: counts carry on within a node
+        raw = (raw & carried) + weight
+        adjusted = (adjusted & carried) + (weight if before == END else stranger)
+        fanouts[owner] += new
+        words[node], counts[0, node], counts[1, node] = word, raw, adjusted
+        keys[alive], owners[alive] = row, node
+        alive += np.uint64(word != END)
+        bounds[size] = alive
+    return np.int64(size)

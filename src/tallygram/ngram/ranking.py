@@ -1,0 +1,102 @@
+"""What may follow a state: every token's score, or the best few without touching the rest."""
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Indices, Singles
+from tallygram.base.intrinsics import load_float, scratch
+from tallygram.base.jit import inline, kernel
+from tallygram.base.options import MAX_ORDER
+from tallygram.ngram.scoring import read_state
+from tallygram.ngram.search import find_one
+from tallygram.ngram.trie import PEAK_BITS, backoff_of, children_of, probability_of
+from tallygram.storage.columns import read
+from tallygram.tokenizers.lookup import START
+
+
+@kernel
+def fill_distribution(trie: Array, state: bytes, scores: Singles) -> None:
+    """Every token's score. Each order's successors overwrite those of the order below."""
+    lows, highs = scratch(MAX_ORDER, np.int64), scratch(MAX_ORDER, np.int64)
+    weights = scratch(MAX_ORDER, np.float64)
+    length = _successors(trie, state, lows, highs, weights)
+    _fill_unigrams(trie[0].probabilities, trie, weights[0], scores)
+    for n in range(1, length + 1):
+        for node in range(lows[n], highs[n]):
+            word = min(read(trie[n].words, node), len(scores) - 1)
+            scores[word] = weights[n] + probability_of(trie, n, node)
+    scores[START] = -np.inf
+
+
+@kernel
+def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) -> int:
+    """Fill the arrays with the best tokens, best first and ties by id, and return how many.
+
+    Longer contexts go first, and set a floor under which whole blocks are passed by their peaks.
+    """
+    lows, highs = scratch(MAX_ORDER, np.int64), scratch(MAX_ORDER, np.int64)
+    weights = scratch(MAX_ORDER, np.float64)
+    length = _successors(trie, state, lows, highs, weights)
+    count, floor, last = 0, np.float32(-np.inf), -1  # the score and word to beat
+    for n in range(length, -1, -1):
+        level, weight, node = trie[n], weights[n], lows[n]
+        while node < highs[n]:
+            block = node >> PEAK_BITS
+            if np.float32(weight + load_float(level.summits + 4 * (block >> PEAK_BITS))) < floor:
+                node = (block >> PEAK_BITS) + 1 << 2 * PEAK_BITS
+                continue
+            first, node = node, min(block + 1 << PEAK_BITS, highs[n])
+            peak = np.float32(weight + load_float(level.peaks + 4 * block))
+            if peak < floor or (peak == floor and _word(trie, n, first) > last):
+                continue
+            for candidate in range(first, node):
+                score = np.float32(weight + probability_of(trie, n, candidate))
+                if score < floor:
+                    continue
+                word = _word(trie, n, candidate)
+                wanted = word != START and (score > floor or word < last)
+                if wanted and n < length:  # a longer context has it only if the next longer has
+                    wanted = find_one(trie[n + 1].words, lows[n + 1], highs[n + 1], word) < 0
+                if wanted:
+                    count = _insert(word, score, words, scores, count)
+                    if count == len(words):
+                        floor, last = scores[count - 1], words[count - 1]
+    return count
+
+
+@inline
+def _successors(trie: Array, state: bytes, lows: Indices, highs: Indices, weights: Array) -> int:
+    """For each level: the state's successors there, and the back-offs paid to get down to it."""
+    contexts = scratch(MAX_ORDER, np.int64)
+    length = read_state(trie, state, contexts)
+    weights[length] = 0
+    for n in range(length, 0, -1):
+        lows[n], highs[n] = children_of(trie, n - 1, contexts[n - 1])
+        weights[n - 1] = weights[n] + backoff_of(trie, n - 1, contexts[n - 1])
+    lows[0], highs[0] = 0, trie[0].nodes
+    return length
+
+
+@inline
+def _fill_unigrams(values: int, trie: Array, weight: float, scores: Singles) -> None:
+    """The test is outside the loop so that the usual case is vectorised."""
+    if trie[0].probability_codes:
+        for word in range(len(scores)):
+            scores[word] = weight + probability_of(trie, 0, word)
+    else:
+        for word in range(len(scores)):
+            scores[word] = weight + load_float(values + 4 * word)
+
+
+@inline
+def _word(trie: Array, level: int, node: int) -> int:
+    return min(read(trie[level].words, node), trie[0].nodes - 1) if level else node
+
+
+@inline
+def _insert(word: int, score: float, words: Indices, scores: Singles, count: int) -> int:
+    at = min(count, len(words) - 1)
+    while at and (scores[at - 1] < score or (scores[at - 1] == score and words[at - 1] > word)):
+        words[at], scores[at] = words[at - 1], scores[at - 1]
+        at -= 1
+    words[at], scores[at] = word, score
+    return min(count + 1, len(words))

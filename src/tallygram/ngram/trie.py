@@ -1,0 +1,202 @@
+"""A back-off model as a forward trie of flat columns, one level for each order.
+
+A node is an index into its level. A context's successors lie together in the next level, sorted by
+word, and a unigram's node is its word. Every n-gram's prefix and suffix are in the trie too.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Indices, Singles, slices
+from tallygram.base.jit import inline, kernel
+from tallygram.base.options import MAX_ORDER
+from tallygram.base.workers import Workers
+from tallygram.ngram.search import find
+from tallygram.storage.columns import Floats, Packed, read, read_float
+from tallygram.storage.container import Tree
+
+PEAK_BITS = 6  # a peak is the best of 64 probabilities, a summit the best of 64 peaks
+
+# A trie as kernels see it: one record a level, of its size and the handles of its columns.
+LEVEL = np.dtype(
+    [
+        (name, np.int64)
+        for name in (
+            *("nodes", "words", "children", "peaks", "summits"),
+            *("probabilities", "probability_codes", "backoffs", "backoff_codes"),
+        )
+    ]
+)
+
+
+@inline
+def probability_of(trie: Array, level: int, node: int) -> float:
+    return read_float(trie[level].probabilities, trie[level].probability_codes, node)
+
+
+@inline
+def backoff_of(trie: Array, level: int, node: int) -> float:
+    return read_float(trie[level].backoffs, trie[level].backoff_codes, node)
+
+
+@inline
+def children_of(trie: Array, level: int, node: int) -> tuple[int, int]:
+    """The range of a node's successors in the next level, which it never leaves."""
+    high = min(read(trie[level].children, node + 1), trie[level + 1].nodes)
+    return min(read(trie[level].children, node), high), high
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """The n-grams of one order. Scores are log10."""
+
+    words: Packed  # the last of each n-gram; empty for unigrams
+    probabilities: Floats
+    peaks: Singles  # the peaks, then the summits
+    backoffs: Floats | None = None  # the top order has neither of these
+    children: Packed | None = None  # each node's first, then the end of the last's
+
+    @classmethod
+    def of(cls, words: Array, probabilities: Singles, vocabulary: int, workers: Workers) -> Self:
+        parts = [probabilities[part] for part in slices(len(probabilities), 1 << 20)]
+        peaks = np.concatenate([probabilities[:0], *workers.map(_peaks, parts)])
+        packed = Packed.of(words, vocabulary - 1, workers)
+        return cls(packed, Floats(probabilities), np.concatenate((peaks, _peaks(peaks))))
+
+    def __len__(self) -> int:
+        return len(self.probabilities)
+
+    def tree(self) -> Tree:
+        return {
+            "words": self.words.tree(),
+            "probabilities": self.probabilities.tree(),
+            "peaks": self.peaks,
+            "backoffs": None if self.backoffs is None else self.backoffs.tree(),
+            "children": None if self.children is None else self.children.tree(),
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        return cls(
+            Packed(**tree["words"]),
+            Floats.from_tree(tree["probabilities"]),
+            tree["peaks"],
+            tree["backoffs"] and Floats.from_tree(tree["backoffs"]),
+            tree["children"] and Packed(**tree["children"]),
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Trie:
+    levels: tuple[Level, ...]
+
+    def __post_init__(self) -> None:
+        """Kernels rely on these sizes."""
+        sound = 1 <= self.order <= MAX_ORDER
+        for n, level in enumerate(self.levels, 1):
+            peaks = _blocks(len(level))
+            sound &= level.peaks.dtype == np.float32 and level.peaks.size == peaks + _blocks(peaks)
+            sound &= n == 1 or len(level.words) == len(level)
+            if n < self.order:
+                sound &= level.backoffs is not None and len(level.backoffs) == len(level)
+                sound &= level.children is not None and len(level.children) == len(level) + 1
+        if not sound:
+            raise ValueError("the columns of the trie do not fit together")
+
+    @classmethod
+    def of_unigrams(cls, probabilities: Singles, workers: Workers) -> Self:
+        return cls((Level.of(np.zeros(0, np.uint32), probabilities, 1, workers),))
+
+    def deepened(
+        self, backoffs: Singles, children: Array, words: Array, scores: Singles, workers: Workers
+    ) -> "Trie":
+        """With one more order: its words and scores, and the other two for today's top order."""
+        *levels, top = self.levels
+        coded, packed = Floats.coded(backoffs, workers), Packed.of(children, len(words), workers)
+        levels.append(replace(top, backoffs=coded, children=packed))
+        return Trie((*levels, Level.of(words, scores, len(levels[0]), workers)))
+
+    @property
+    def order(self) -> int:
+        return len(self.levels)
+
+    @property
+    def sizes(self) -> list[int]:
+        return [len(level) for level in self.levels]
+
+    @cached_property
+    def table(self) -> Array:
+        """What kernels are given. Its addresses hold for as long as this trie lives."""
+        records = [
+            (
+                len(level),
+                level.words.handle,
+                0 if level.children is None else level.children.handle,
+                level.peaks.ctypes.data,
+                level.peaks[_blocks(len(level)) :].ctypes.data,
+                *level.probabilities.handles,
+                *((0, 0) if level.backoffs is None else level.backoffs.handles),
+            )
+            for level in self.levels
+        ]
+        return np.array(records, LEVEL)
+
+    def children(self, order: int) -> Packed:
+        children = self.levels[order - 1].children
+        assert children is not None, "the top order has no children"
+        return children
+
+    def backoffs(self, order: int) -> Floats:
+        backoffs = self.levels[order - 1].backoffs
+        assert backoffs is not None, "the top order has no back-offs"
+        return backoffs
+
+    def extend(self, order: int, parents: Indices, words: Indices) -> Indices:
+        """The nodes of this order that are each parent followed by its word, or -1."""
+        if order == 1:
+            return words
+        return find(self.children(order - 1), self.levels[order - 1].words, parents, words)
+
+    def locate(self, grams: Array) -> Indices:
+        """The node of each row of word ids, or -1."""
+        nodes = grams[:, 0].astype(np.int64)
+        for order in range(2, grams.shape[1] + 1):
+            nodes = self.extend(order, nodes, grams[:, order - 1].astype(np.int64))
+        return nodes
+
+    def grams(self, order: int, nodes: Indices) -> Indices:
+        """The row of word ids of each node. Nodes must ascend."""
+        grams = np.empty((order, len(nodes)), np.int64)
+        for n in range(order, 1, -1):
+            grams[n - 1] = self.levels[n - 1].words[nodes]
+            children, parents = self.children(n - 1), np.empty_like(nodes)
+            _parents(children.handle, len(children) - 1, nodes, parents)
+            nodes = parents
+        grams[0] = nodes
+        return grams.T
+
+
+def _blocks(length: int) -> int:
+    return -(-length >> PEAK_BITS)
+
+
+def _peaks(values: Singles) -> Singles:
+    return np.maximum.reduceat(values, np.arange(0, len(values), 1 << PEAK_BITS))
+
+
+@kernel
+def _parents(children: int, contexts: int, nodes: Indices, parents: Indices) -> None:
+    """Each node's parent, by galloping on from the parent before."""
+    parent = 0
+    for i in range(len(nodes)):
+        step = 1
+        while step:
+            if parent + step < contexts and read(children, parent + step) <= nodes[i]:
+                parent += step
+                step *= 2
+            else:
+                step >>= 1
+        parents[i] = parent

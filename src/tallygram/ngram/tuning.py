@@ -1,0 +1,59 @@
+"""Jelinek-Mercer's weights: for each order, the share that its own counts get."""
+
+import numpy as np
+
+from tallygram.base.arrays import Doubles, Ids, run_sums
+from tallygram.base.workers import Workers
+from tallygram.ngram.counting import Counts
+from tallygram.ngram.search import find
+from tallygram.storage.columns import Packed
+from tallygram.tokenizers.lookup import START
+
+_LEAST = 1e-4  # no order is shut out, so no word ever has the probability 0
+_TOLERANCE = 1e-6
+_MAX_ROUNDS = 500
+
+
+def default_shares(orders: list[Counts]) -> list[float]:
+    """With no held-out text: Good and Turing's chance that the next n-gram has been seen before."""
+    return [
+        float(np.clip(1 - level.counts_of_counts[1] / max(level.counts.sum(), 1), 0.1, 0.99))
+        for level in orders
+    ]
+
+
+def fitted_shares(orders: list[Counts], held_out: Ids, workers: Workers) -> list[float]:
+    """The shares under which the held-out sentences are likeliest, by expectation-maximisation."""
+    frequencies, known = _frequencies(orders, held_out, workers)
+    shares = np.full(len(orders), 0.5)
+    for _ in range(_MAX_ROUNDS):
+        mixed = [np.full(frequencies.shape[1], 1 / (len(orders[0].words) - 1))]
+        for share, frequency, usable in zip(shares, frequencies, known, strict=True):
+            mixed.append(share * frequency + (1 - share * usable) * mixed[-1])
+        reached, fitted = np.ones_like(mixed[0]), shares.copy()  # the chance of getting this low
+        for n in reversed(range(len(orders))):
+            stopped = reached * shares[n] * frequencies[n] / mixed[n + 1]
+            if chances := reached @ known[n]:
+                fitted[n] = np.clip(stopped.sum() / chances, _LEAST, 1 - _LEAST)
+            reached -= stopped
+        shares, change = fitted, np.abs(fitted - shares).max()
+        if change < _TOLERANCE:
+            break
+    return [float(share) for share in shares]
+
+
+def _frequencies(orders: list[Counts], ids: Ids, workers: Workers) -> tuple[Doubles, Doubles]:
+    """By order and token: its relative frequency, and 1 where its context has been seen."""
+    words, predicted = ids.astype(np.int64), ids != START
+    contexts, frequencies, known = np.zeros_like(words), [], []
+    for level in orders:
+        children = Packed.of(level.offsets, len(level.words), workers)
+        nodes = find(
+            children, Packed.of(level.words, len(orders[0].words), workers), contexts, words
+        )
+        totals = np.append(run_sums(level.counts, level.offsets), 0)[contexts]  # -1 takes the 0
+        counts = np.append(level.counts, np.float32(0))[nodes]
+        frequencies.append((counts / np.maximum(totals, 1))[predicted])
+        known.append((totals > 0)[predicted])
+        contexts = np.roll(nodes, 1)
+    return np.array(frequencies), np.array(known, np.float64)

@@ -1,0 +1,1 @@
+"""The interface that every kind of model has, over token ids, and its kinds."""

@@ -1,0 +1,96 @@
+"""The back-off n-gram model."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from tallygram.base.arrays import Ids, Octets, Singles
+from tallygram.base.errors import TallygramError
+from tallygram.ngram.ranking import best_successors, fill_distribution
+from tallygram.ngram.scoring import follow, score_ids
+from tallygram.ngram.trie import Level, Trie
+from tallygram.predictors.predictor import Predictor, Ranking, State
+from tallygram.storage.container import Tree
+from tallygram.tokenizers.lookup import START
+
+_FEW = 512  # past this many, ranking the whole distribution is quicker
+_NO_SCORES, _NO_ORDERS = np.empty(0, np.float32), np.empty(0, np.uint8)
+
+
+class NgramPredictor(Predictor):
+    kind = "ngram"
+
+    def __init__(self, trie: Trie, estimation: Tree) -> None:
+        """`estimation` records how the probabilities were made: the smoother, its constants."""
+        self.trie, self.estimation = trie, estimation
+        self._table, self._order = trie.table, trie.order
+
+    @property
+    def size(self) -> int:
+        return len(self.trie.levels[0])
+
+    @property
+    def normalized(self) -> bool:
+        return self.estimation.get("smoothing") != "stupid-backoff"
+
+    def start(self, bos: bool = True) -> State:
+        return self._start if bos else b""
+
+    def advance(self, state: State, token: int) -> tuple[float, State]:
+        score, state = self._follow(state, np.array([token], np.uint32))
+        return -np.inf if token == START else score, state
+
+    def follow(self, state: State, ids: Ids) -> State:
+        return self._follow(state, ids)[1]
+
+    def memory(self, state: State) -> int:
+        return len(_checked(state)) // 8
+
+    def distribution(self, state: State) -> Singles:
+        scores = np.empty(self.size, np.float32)
+        fill_distribution(self._table, _checked(state), scores)
+        return scores
+
+    def top(self, state: State, k: int) -> Ranking:
+        if k > _FEW:
+            return super().top(state, k)
+        ids, scores = np.empty(k, np.int64), np.empty(k, np.float32)
+        count = best_successors(self._table, _checked(state), ids, scores)
+        return ids.tolist()[:count], scores.tolist()[:count]
+
+    def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
+        scores, orders = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)
+        score_ids(self._table, ids, bool(bos), scores, orders)
+        return scores, orders
+
+    def total(self, ids: Ids, bos: bool = True) -> float:
+        return score_ids(self._table, ids, bool(bos), _NO_SCORES, _NO_ORDERS)
+
+    def describe(self) -> Tree:
+        return {"order": self._order, "ngrams": self.trie.sizes, **self.estimation}
+
+    def tree(self) -> Tree:
+        return {
+            "levels": [level.tree() for level in self.trie.levels],
+            "estimation": self.estimation,
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        return cls(Trie(tuple(map(Level.from_tree, tree["levels"]))), dict(tree["estimation"]))
+
+    @cached_property
+    def _start(self) -> State:
+        return self.follow(b"", np.array([START], np.uint32))
+
+    def _follow(self, state: State, ids: Ids) -> tuple[float, bytes]:
+        nodes = np.empty(self._order, np.int64)
+        score, length = follow(self._table, _checked(state), ids, nodes)
+        return score, nodes.tobytes()[: 8 * length]
+
+
+def _checked(state: State) -> bytes:
+    if not isinstance(state, bytes):
+        raise TallygramError(f"a state must come from this model's start or advance; got {state!r}")
+    return state

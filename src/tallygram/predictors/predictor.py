@@ -1,0 +1,88 @@
+"""The one interface under every verb: tokens make a state, and a state a distribution."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from typing import ClassVar, Self
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Ids, Octets, Singles
+from tallygram.storage.container import Tree
+
+State = Hashable  # immutable and picklable; equal when the history that still matters is equal
+Ranking = tuple[list[int], list[float]]  # ids and their scores, best first
+
+
+class Predictor(ABC):
+    """A language model over token ids. Scores are log10, and <s> is never predicted."""
+
+    kind: ClassVar[str]
+
+    @property
+    @abstractmethod
+    def size(self) -> int:
+        """How many ids there are."""
+
+    @property
+    def normalized(self) -> bool:
+        """Whether scores are probabilities."""
+        return True
+
+    @abstractmethod
+    def start(self, bos: bool = True) -> State:
+        """The state at the start of a sentence, or without `bos` the one that knows nothing."""
+
+    @abstractmethod
+    def advance(self, state: State, token: int) -> tuple[float, State]:
+        """A token's score, and the state after it."""
+
+    @abstractmethod
+    def follow(self, state: State, ids: Ids) -> State:
+        """The state after many tokens."""
+
+    @abstractmethod
+    def memory(self, state: State) -> int:
+        """How many of the latest tokens the state depends on."""
+
+    @abstractmethod
+    def distribution(self, state: State) -> Singles:
+        """Every token's score, in a new array."""
+
+    def top(self, state: State, k: int) -> Ranking:
+        """The k best tokens. Ties go to the lower id, and impossible tokens are left out."""
+        scores = self.distribution(state)
+        ids = best_of(scores, k)
+        return ids.tolist(), scores[ids].tolist()
+
+    @abstractmethod
+    def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
+        """Each token's score and matched order, for sentences that each open with <s>.
+
+        <s> itself scores 0. Without `bos` it only separates sentences, and is no context.
+        """
+
+    def total(self, ids: Ids, bos: bool = True) -> float:
+        """The sum of `score`."""
+        return float(self.score(ids, bos)[0].sum(dtype=np.float64))
+
+    @abstractmethod
+    def describe(self) -> Tree:
+        """What `info` shows of it."""
+
+    @abstractmethod
+    def tree(self) -> Tree:
+        """Everything that it needs, for the model file."""
+
+    @classmethod
+    @abstractmethod
+    def from_tree(cls, tree: Tree) -> Self: ...
+
+
+def best_of(scores: Singles, k: int) -> Array:
+    """The indices of the k highest finite scores, highest first and ties by index."""
+    floor = np.partition(scores, -k)[-k] if k < len(scores) else -np.inf
+    above = np.flatnonzero(scores > floor)
+    above = above[np.argsort(-scores[above], kind="stable")]
+    if floor == -np.inf:
+        return above
+    return np.concatenate((above, np.flatnonzero(scores == floor)[: k - len(above)]))

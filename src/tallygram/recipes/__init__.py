@@ -1,0 +1,1 @@
+"""What builds whole models: training, counting and loading."""

@@ -1,0 +1,1 @@
+"""What users do with a model, written once for any predictor."""

@@ -1,0 +1,81 @@
+"""Scores for many texts at once, and the perplexity of a corpus."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from tallygram.base.arrays import Doubles, Indices, run_sums
+from tallygram.base.workers import Workers
+from tallygram.predictors.predictor import Predictor
+from tallygram.text.blocks import Block
+from tallygram.tokenizers.lookup import START, UNKNOWN
+from tallygram.tokenizers.tokenizer import Tokenizer, line_offsets
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The first three are None for a model whose scores are not probabilities."""
+
+    perplexity: float | None
+    perplexity_without_unknown: float | None
+    bits_per_byte: float | None  # an unknown token also pays 8 bits a byte, plus 8
+    log10_probability: float
+    tokens: int  # sentence ends included
+    unknown: int
+    lines: int  # that are not blank
+
+
+def score_texts(
+    tokenizer: Tokenizer, predictor: Predictor, block: Block, bos: bool, eos: bool
+) -> tuple[Doubles, Indices]:
+    """For each text, the sum over its lines that are not blank, and how many tokens those have."""
+    sentences = tokenizer.sentences(block.data, eos)
+    scores, _ = predictor.score(sentences.ids, bos)
+    offsets = line_offsets(sentences)
+    predicted = offsets - np.cumsum(np.diff(offsets, prepend=0) > 0)  # the same, less each <s>
+    if block.texts is not None:
+        offsets, predicted = offsets[block.texts], predicted[block.texts]
+    return run_sums(scores, offsets), np.diff(predicted)
+
+
+def evaluate(
+    tokenizer: Tokenizer, predictor: Predictor, blocks: Iterable[Block], workers: Workers
+) -> Evaluation | None:
+    """None if there are no tokens at all."""
+    totals = sum(workers.map(partial(_totals, tokenizer, predictor), blocks), np.zeros(7))
+    known_score, unknown_score, tokens, unknown, lines, text_bytes, spelled = totals.tolist()
+    if not tokens:
+        return None
+    score = known_score + unknown_score
+    bits = -score * math.log2(10) + 8 * (spelled + unknown)
+    perplexities = perplexity(np.array([score, known_score]), np.array([tokens, tokens - unknown]))
+    rates = (*perplexities.tolist(), bits / (text_bytes + lines))
+    whole, known, bits_per_byte = rates if predictor.normalized else (None, None, None)
+    return Evaluation(whole, known, bits_per_byte, score, int(tokens), int(unknown), int(lines))
+
+
+def perplexity(scores: Doubles, tokens: Indices) -> Doubles:
+    """NaN where there are no tokens."""
+    with np.errstate(invalid="ignore", over="ignore"):
+        return 10.0 ** (-scores / tokens)
+
+
+def _totals(tokenizer: Tokenizer, predictor: Predictor, block: Block) -> Doubles:
+    sentences = tokenizer.sentences(block.data)
+    scores, _ = predictor.score(sentences.ids)
+    unknown, strange = sentences.ids == UNKNOWN, sentences.tokens == UNKNOWN
+    lines = np.count_nonzero(sentences.ids == START)
+    return np.array(
+        [
+            scores[~unknown].sum(dtype=np.float64),
+            scores[unknown].sum(dtype=np.float64),
+            len(scores) - lines,
+            np.count_nonzero(unknown),
+            lines,
+            sentences.text_bytes,
+            (sentences.ends[strange] - sentences.starts[strange]).sum(),
+        ]
+    )

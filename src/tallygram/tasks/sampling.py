@@ -1,0 +1,96 @@
+"""Chooses the next token: the model's distribution, reshaped by the sampling options."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Indices, Singles, exp10
+from tallygram.base.errors import require
+from tallygram.predictors.predictor import Predictor, State
+
+_BLOCK = 512
+
+
+@dataclass(frozen=True)
+class Sampling:
+    """Applied in this order: penalty, temperature, top-k, top-p, min-p."""
+
+    repetition_penalty: float = 1.0  # multiplies the log probability of a token already used
+    temperature: float = 1.0  # 0 is greedy
+    top_k: int | None = None
+    top_p: float | None = None
+    min_p: float | None = None  # a share of the best token's probability
+
+    def __post_init__(self) -> None:
+        require(1 <= self.repetition_penalty < np.inf, "repetition_penalty must be 1 or more")
+        require(0 <= self.temperature < np.inf, "temperature must be 0 or more")
+        require(self.top_k is None or self.top_k >= 1, "top_k must be at least 1")
+        require(self.top_p is None or 0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
+        require(self.min_p is None or 0 <= self.min_p <= 1, "min_p must be from 0 to 1")
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The choice of one token."""
+
+    predictor: Predictor
+    sampling: Sampling
+    state: State
+    banned: list[int]
+    used: frozenset[int]  # the tokens that the penalty applies to
+
+    def best(self, k: int) -> tuple[Indices, Singles]:
+        """The k best that are allowed, and their scores after the penalty."""
+        penalty, banned = self.sampling.repetition_penalty, set(self.banned)
+        ranking = self.predictor.top(self.state, k + len(banned) + len(self.used))
+        allowed = [
+            (token, score * penalty if token in self.used else score)
+            for token, score in zip(*ranking, strict=True)
+            if token not in banned
+        ]
+        allowed.sort(key=lambda pair: -pair[1])
+        table = np.array(allowed[:k]).reshape(-1, 2)
+        return table[:, 0].astype(np.int64), table[:, 1].astype(np.float32)
+
+    def draw(self, random: np.random.Generator) -> int | None:
+        """None if no token is possible."""
+        top_k = 1 if self.sampling.temperature == 0 else self.sampling.top_k
+        ids, scores = self.best(top_k) if top_k else (None, self._all())
+        if not len(scores) or (best := scores.max()) == -np.inf:
+            return None
+        scores -= best
+        with np.errstate(over="ignore"):
+            weights = exp10(scores * np.float32(1 / max(self.sampling.temperature, 1e-30)))
+        if self.sampling.top_p not in (None, 1):
+            nucleus = _nucleus(weights, self.sampling.top_p)
+            ids, weights = nucleus if ids is None else ids[nucleus], weights[nucleus]
+        if self.sampling.min_p:
+            weights *= weights >= self.sampling.min_p
+        chosen = _pick(weights, random)
+        return chosen if ids is None else int(ids[chosen])
+
+    def _all(self) -> Singles:
+        scores = self.predictor.distribution(self.state)
+        scores[self.banned] = -np.inf
+        scores[list(self.used)] *= self.sampling.repetition_penalty
+        return scores
+
+
+def _nucleus(weights: Singles, share: float) -> Indices:
+    """The fewest indices that have this share of the weight. Only the heavier are sorted."""
+    wanted = share * weights.sum()
+    for floor in (1e-2, 1e-3, 1e-4, 1e-5, 0):
+        heavy = np.flatnonzero(weights > floor)
+        if weights[heavy].sum() >= wanted:
+            break
+    heavy = heavy[np.argsort(-weights[heavy], kind="stable")]
+    return heavy[: np.searchsorted(np.cumsum(weights[heavy], dtype=np.float64), wanted) + 1]
+
+
+def _pick(weights: Array, random: np.random.Generator) -> int:
+    """An index, in proportion to its weight. Of many weights, a block is picked first."""
+    if len(weights) > _BLOCK:
+        first = _BLOCK * _pick(np.add.reduceat(weights, np.arange(0, len(weights), _BLOCK)), random)
+        return first + _pick(weights[first : first + _BLOCK], random)
+    sums = np.cumsum(weights, dtype=np.float64)
+    return int(np.searchsorted(sums, random.random() * sums[-1], "right"))

@@ -1,0 +1,1 @@
+"""Files, pipes, JSONL and Python iterables, as blocks of UTF-8 lines."""

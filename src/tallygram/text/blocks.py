@@ -1,0 +1,84 @@
+"""The unit in which text travels: a few thousand lines of valid UTF-8."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from typing import Self
+
+import numpy as np
+
+from tallygram.base.arrays import Indices, offsets_of
+from tallygram.base.errors import TallygramError, excerpt
+from tallygram.base.options import MAX_COUNT, MAX_LINE_BYTES
+from tallygram.text.files import BLOCK_BYTES, count_lines
+
+
+@dataclass(frozen=True)
+class Block:
+    """Lines, each with its LF, from one source. A text is a line, unless `texts` groups them."""
+
+    data: bytes
+    source: str
+    first: int  # the number in its source of the first text
+    texts: Indices | None = None  # each text's first line, then the number of lines
+    weights: Indices | None = None  # how many times each line counts
+
+    @classmethod
+    def of(cls, texts: list[str], source: str, first: int) -> Self:
+        """Python strings, of any number of lines each."""
+        try:
+            data = "\n".join([*texts, ""]).encode()
+        except TypeError as error:
+            kind = next(type(text).__name__ for text in texts if not isinstance(text, str))
+            raise TallygramError(
+                f"{source}: texts must be strings, not {kind}; decode bytes, "
+                "and join tokens with spaces for tokenizer='space'"
+            ) from error
+        except UnicodeEncodeError as error:
+            line = first + error.object.count("\n", 0, error.start)
+            raise TallygramError(
+                f"{source}, line {line}: a lone surrogate is not text; decode its source properly"
+            ) from error
+        if len(data) > 2 * MAX_LINE_BYTES:
+            raise TallygramError(f"{source}: a text is longer than the limit of 1 GiB; break it up")
+        if count_lines(data) == len(texts):
+            return cls(data, source, first)
+        return cls(data, source, first, offsets_of(np.array([t.count("\n") + 1 for t in texts])))
+
+    def __iter__(self) -> Iterator[str]:
+        """Its texts."""
+        lines = [line.removesuffix("\r") for line in self.data.decode().split("\n")[:-1]]
+        if self.texts is None:
+            return iter(lines)
+        return ("\n".join(lines[a:b]) for a, b in zip(self.texts, self.texts[1:], strict=False))
+
+    def with_counts(self) -> Self:
+        """Read each line as `text<TAB>count`. A line that counts 0 times becomes blank."""
+        lines, weights = [], []
+        for number, line in enumerate(self.data.split(b"\n")[:-1]):
+            text, tab, count = line.rstrip().rpartition(b"\t")
+            count = count.lstrip()
+            if (count and not (tab and count.isdigit())) or len(count) > 16:
+                raise TallygramError(
+                    f"{self.source}, line {self._text_number(number)}: --counts needs text, a tab "
+                    f"and a whole number up to {MAX_COUNT:,}; got {excerpt(line)}"
+                )
+            weights.append(int(count or 0))
+            lines.append(text if weights[-1] else b"")
+        return replace(self, data=b"\n".join([*lines, b""]), weights=np.array(weights, np.int64))
+
+    def _text_number(self, line: int) -> int:
+        if self.texts is None:
+            return self.first + line
+        return self.first + int(np.searchsorted(self.texts, line, "right")) - 1
+
+
+def blocks_of(texts: Iterable[str], size: int = BLOCK_BYTES) -> Iterator[Block]:
+    """Any iterable of strings, in blocks of about `size` bytes."""
+    texts = iter(texts)
+    first, step = 1, 256
+    while batch := list(islice(texts, step)):
+        block = Block.of(batch, "the texts", first)
+        yield block
+        first += len(batch)
+        step = max(1, min(8 * step, size * len(batch) // len(block.data)))

@@ -1,0 +1,119 @@
+"""Where text comes from: files, globs, pipes, or any iterable of strings."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import chain
+from typing import cast
+
+from tallygram.base.errors import TallygramError, require
+from tallygram.storage.atomic import FilePath, plain_suffix
+from tallygram.storage.container import MAGIC
+from tallygram.text.blocks import Block, blocks_of
+from tallygram.text.files import as_utf8, expand, line_blocks, open_input, wrong_encoding
+from tallygram.text.records import looks_like_records, texts_of_records
+
+Source = FilePath | Iterable[str] | Iterable[os.PathLike[str]]
+
+_ARPA_HEADER = re.compile(rb"\\data\\\s+ngram\s+1\s*=")
+_WIDE_LETTERS = re.compile(rb"(?:[ -~]\0){6}|\A(?:[^\0]\0)*\n\0|\A(?:\0[^\0])*\0\n")
+_SNIFF_BYTES = 1 << 12
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Files of text. Iterating gives their lines, or for JSONL the text of each record."""
+
+    paths: tuple[FilePath, ...]
+    encoding: str | None = None
+    field: str | None = None
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(self.blocks())
+
+    def blocks(self) -> Iterator[Block]:
+        return chain.from_iterable(map(self._blocks_of_file, self.paths))
+
+    def _blocks_of_file(self, path: FilePath) -> Iterator[Block]:
+        field = self.field
+        with open_input(path) as file:
+            chunks = file.chunks(eager=True)
+            head = next(chunks, b"")
+            _refuse_what_is_not_text(head[:_SNIFF_BYTES], file.name, self.encoding)
+            text = as_utf8(chain([head] * bool(head), chunks), self.encoding, file.name)
+            for line, data in line_blocks(text, file.name):
+                _check_utf8(data, file.name, line)
+                if field is None:
+                    named = plain_suffix(path) in (".jsonl", ".ndjson")
+                    field = "text" if named or looks_like_records(data) else ""
+                block = Block(data, file.name, line)
+                yield texts_of_records(block, field) if field else block
+
+
+def read(*paths: FilePath, encoding: str | None = None, field: str | None = None) -> Corpus:
+    """Text in files, read when it is needed. A path may be a glob, or `-` for standard input.
+
+    Files may be compressed. JSONL is recognised, and its text taken from `field`, by default
+    "text"; `field=""` reads any file as plain lines.
+    """
+    require(paths, "name at least one file to read")
+    return Corpus(tuple(chain.from_iterable(map(expand, paths))), encoding, field)
+
+
+def blocks_from(
+    source: Source, encoding: str | None = None, field: str | None = None, counts: bool = False
+) -> Iterator[Block]:
+    """A string or a path names files, and so does a list of paths; other iterables hold texts."""
+    if isinstance(source, Corpus):
+        field = source.field if field is None else field
+        blocks = Corpus(source.paths, encoding or source.encoding, field).blocks()
+    elif paths := _paths_in(source):
+        blocks = read(*paths, encoding=encoding, field=field).blocks()
+    else:
+        blocks = blocks_of(cast(Iterable[str], source))
+    return map(Block.with_counts, blocks) if counts else blocks
+
+
+def no_text_in(source: Source) -> TallygramError:
+    paths = source.paths if isinstance(source, Corpus) else _paths_in(source)
+    names = ", ".join("standard input" if path == "-" else os.fspath(path) for path in paths[:3])
+    return TallygramError(f"{names or 'the corpus'} is empty: no text; give at least one line")
+
+
+def _paths_in(source: Source) -> list[FilePath]:
+    if isinstance(source, str) and ("\n" in source or " " in source):
+        try:
+            return expand(source)
+        except OSError as error:
+            hint = "No such file; a string names a file, so put text in a list"
+            raise FileNotFoundError(error.errno, hint, source[:200]) from error
+    if isinstance(source, str | os.PathLike):
+        return [source]
+    if not isinstance(source, list | tuple) or not source:
+        return []
+    if all(isinstance(item, os.PathLike) for item in source):
+        return list(source)
+    if all(isinstance(item, str) and os.path.isfile(item) for item in source):  # noqa: PTH113
+        raise TallygramError(
+            "a list of strings holds texts, but these all name files; "
+            "write tallygram.read(*names) to read them, or iter(texts) if they are the text"
+        )
+    return []
+
+
+def _refuse_what_is_not_text(head: bytes, name: str, encoding: str | None) -> None:
+    if head.startswith((MAGIC, b"mmap lm ")) or _ARPA_HEADER.search(head):
+        raise TallygramError(
+            f"{name} is a language model, not text; give it as the MODEL of score, info or convert"
+        )
+    if encoding is None and _WIDE_LETTERS.search(head) and head.count(0) > len(head) // 3:
+        raise wrong_encoding(name, 1, "UTF-8", None)  # UTF-16 with no mark can pass for UTF-8
+
+
+def _check_utf8(data: bytes, name: str, line: int) -> None:
+    try:
+        if not data.isascii():
+            data.decode()
+    except UnicodeDecodeError as error:
+        raise wrong_encoding(name, line, "UTF-8", error) from error

@@ -1,0 +1,145 @@
+"""Files and pipes, compressed or not, as blocks of whole lines."""
+
+import codecs
+import errno
+import glob
+import io
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import BinaryIO, cast
+
+import numpy as np
+from xopen import xopen
+
+from tallygram.base.errors import OptionError, TallygramError
+from tallygram.base.options import MAX_LINE_BYTES
+from tallygram.base.progress import track
+from tallygram.storage.atomic import FilePath
+
+BLOCK_BYTES = 1 << 19
+
+
+@dataclass(frozen=True)
+class Input:
+    """An open file: its name for messages, the file itself, and its decompressed content."""
+
+    name: str
+    raw: io.BufferedReader
+    content: BinaryIO
+
+    @property
+    def mappable(self) -> bool:
+        return self.content is self.raw and self.raw.seekable() and self.raw is not sys.stdin.buffer
+
+    def chunks(self, size: int = BLOCK_BYTES, eager: bool = False) -> Iterator[bytes]:
+        """The content, in pieces cut anywhere. `eager` takes from a pipe whatever it has so far."""
+        eager = eager and self.content is self.raw
+        pieces = iter(lambda: self.raw.read1(size) if eager else self.read(size), b"")
+        if not self.raw.seekable():
+            return track(pieces, f"Reading {self.name}", None)
+        total = os.fstat(self.raw.fileno()).st_size
+        return track(pieces, f"Reading {Path(self.name).name}", total, self.raw.tell)
+
+    def read(self, size: int) -> bytes:
+        try:
+            return self.content.read(size)
+        except Exception as error:  # each decompressor has its own class for this
+            raise TallygramError(
+                f"{self.name}: the file is damaged or cut short ({error}); get a whole copy"
+            ) from error
+
+
+@contextmanager
+def open_input(path: FilePath) -> Iterator[Input]:
+    """Open a file, or standard input for `-`."""
+    with ExitStack() as stack:
+        if path == "-":
+            name, raw = "standard input", cast(io.BufferedReader, sys.stdin.buffer)
+        else:
+            name, raw = os.fspath(path), stack.enter_context(Path(path).open("rb"))
+        content = xopen(raw, "rb", threads=0)
+        if content is not raw:
+            stack.enter_context(content)
+        yield Input(name, raw, content)
+
+
+def expand(pattern: FilePath) -> list[FilePath]:
+    """The file of that name, or failing that the files that match it as a glob, in order."""
+    name = os.fspath(pattern)
+    if Path(name).is_dir():
+        raise TallygramError(f"{name} is a folder; name its files, as in '{Path(name, '*.txt')}'")
+    if pattern == "-" or Path(name).exists():
+        return [pattern]
+    matches = sorted(glob.glob(name, recursive=True))  # noqa: PTH207 - it may be absolute
+    if files := [Path(match) for match in matches if not Path(match).is_dir()]:
+        return list(files)
+    raise FileNotFoundError(errno.ENOENT, "No such file", name)
+
+
+def as_utf8(chunks: Iterable[bytes], encoding: str | None, name: str) -> Iterator[bytes]:
+    """Chunks in some encoding, as chunks of UTF-8. With no encoding they pass unchanged."""
+    if encoding is None:
+        yield from chunks
+        return
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding)
+    except LookupError as error:
+        raise OptionError(f"encoding must name a text encoding; got {encoding!r}") from error
+    decoder, line = codecs.getincrementaldecoder(encoding)(), 1
+    for chunk in chain(chunks, [b""]):
+        try:
+            text = decoder.decode(chunk, final=not chunk).encode()
+        except UnicodeError as error:
+            raise wrong_encoding(name, line, encoding, error) from error
+        line += text.count(b"\n")
+        yield text
+
+
+def wrong_encoding(name: str, line: int, encoding: str, error: Exception | None) -> TallygramError:
+    """The error for a block of text that starts at `line` and could not be decoded."""
+    if isinstance(error, UnicodeDecodeError):
+        line += error.object[: error.start].count(b"\n")
+    return TallygramError(
+        f"{name}, line {line}: the text is not {encoding}; "
+        "give its encoding with --encoding, such as gb18030, utf-16 or latin-1"
+    )
+
+
+def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[tuple[int, bytes]]:
+    """UTF-8 cut anew after line ends, without its byte-order mark: (first line's number, lines)."""
+    line, waiting = 1, 0
+    pieces: list[bytes | memoryview] = []
+
+    def release() -> bytes:
+        block = b"".join(pieces)
+        return block.removeprefix(codecs.BOM_UTF8) if line == 1 else block
+
+    for chunk in chunks:
+        if cut := chunk.rfind(b"\n") + 1:
+            pieces.append(memoryview(chunk)[:cut])
+            yield line, release()
+            line += count_lines(chunk)
+            pieces, waiting = [], 0
+        pieces.append(chunk[cut:])
+        waiting += len(chunk) - cut
+        if waiting > MAX_LINE_BYTES:
+            raise TallygramError(
+                f"{name}, line {line}: longer than the limit of 1 GiB; break it up"
+            )
+    if last := release():
+        if line == 1 and b"\r" in last.rstrip():
+            raise TallygramError(
+                f"{name}, line 1: lines end in CR alone, and only LF ends a line; "
+                "convert the file, as with tr '\\r' '\\n'"
+            )
+        yield line, last + b"\n"
+
+
+def count_lines(text: bytes) -> int:
+    """`text.count(b"\\n")`, several times faster."""
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == 10))

@@ -1,0 +1,31 @@
+"""Puts `word` tokens together again, as a person would write them."""
+
+from collections.abc import Iterable
+
+from tallygram.tokenizers.rules import Kind, Rules
+
+_QUOTES = ('"', "'", "`")
+_TIGHT = ("/", "@", "\\", "--", "—", "–")  # no space on either side
+_BEFORE = (Kind.OPENER, Kind.UNSPACED)  # no space after these
+_AFTER = (Kind.CLOSER, Kind.UNSPACED, Kind.DOT, Kind.COMMA, Kind.APOSTROPHE)  # none before these
+
+
+def join_words(tokens: Iterable[str], rules: Rules) -> str:
+    """`He said , " 你 好 ! "` gives `He said, "你好!"`. Adding a token never changes the rest."""
+    pieces: list[str] = []
+    quoted: set[str] = set()
+    space, last = False, ""
+    for token in tokens:
+        kind = rules.kind(token[0])
+        leans_left, leans_right = kind in _AFTER, kind in _BEFORE
+        if token in _QUOTES:
+            possessive = token == "'" and last.endswith("s")
+            leans_left = token in quoted or possessive
+            leans_right = not leans_left
+            quoted = quoted - {token} if leans_left else quoted | {token}
+        elif token in _TIGHT:
+            leans_left = leans_right = True
+        fuses = token[0] in ".-" and last[-1:] == token[0]
+        pieces += (" " * (fuses or (space and not leans_left)), token)
+        space, last = not leans_right, token
+    return "".join(pieces)

@@ -1,0 +1,111 @@
+"""What is done to text before it is split: Unicode normalisation, then a change of case."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Self
+
+import numpy as np
+import unicodedata2
+
+from tallygram.base.arrays import Indices
+from tallygram.base.errors import require_one_of
+from tallygram.base.options import CASES, NORMALIZATIONS
+from tallygram.tokenizers.rules import every_character
+
+_FINAL_SIGMA = re.compile(r"(?<=\w)Σ\b")
+_RAISED_MARKER = re.compile(rb"<(?<![^\s\0]<)(?:/?S|UNK)>(?![^\s\0])")
+
+
+@dataclass(frozen=True, eq=False)
+class Normalizer:
+    """Neither step depends on Python's Unicode version: `unicodedata2` has its own data, and the
+    case of characters beyond ASCII is changed by a table that is stored with the model."""
+
+    form: str = "none"
+    case: str | None = None
+    markers: bool = False  # <s>, </s> and <unk> keep their case
+    recased: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, form: str, case: str | None, markers: bool) -> Self:
+        require_one_of("normalize", form, NORMALIZATIONS)
+        if case is None:
+            return cls(form)
+        require_one_of("case", case, CASES)
+        return cls(form, case, markers, _case_table(case))
+
+    def text(self, text: str) -> bytes:
+        """One text, normalised, as UTF-8."""
+        data = (text if text.isascii() else self._beyond_ascii(text)).encode()
+        return self._ascii_case(data) if self.case else data
+
+    def token(self, token: bytes) -> bytes:
+        """One token. A part of a character stays as it is."""
+        try:
+            return self.text(token.decode())
+        except UnicodeDecodeError:
+            return token
+
+    def lines(self, data: bytes) -> bytes:
+        """A block of lines. Most lines of most corpora are ASCII, and are never decoded."""
+        if (self.case or self.form != "none") and not data.isascii():
+            data = b"\n".join(
+                [
+                    line if line.isascii() else self._beyond_ascii(line.decode()).encode()
+                    for line in data.split(b"\n")
+                ]
+            )
+        return self._ascii_case(data) if self.case else data
+
+    def origins(self, text: str) -> tuple[Indices, Indices]:
+        """For each byte of `self.text(text)`, where its source starts and ends in `text`."""
+        pieces = list(text if self.text(text) == text.encode() else self._clusters(text))
+        lengths = np.array([len(piece) for piece in pieces], np.int64)
+        sizes = {piece: len(self.text(piece)) for piece in set(pieces)}
+        repeats = [sizes[piece] for piece in pieces]
+        ends = np.cumsum(lengths)
+        return np.repeat(ends - lengths, repeats), np.repeat(ends, repeats)
+
+    def _clusters(self, text: str) -> Iterator[str]:
+        """The shortest pieces that normalise on their own as they do in the whole."""
+        start = 0
+        for at in range(1, len(text)):
+            if self.form != "none" and not text[at].isascii():
+                if unicodedata2.combining(text[at]):
+                    continue
+                apart = len(self.text(text[start:at])) + len(self.text(text[at]))
+                if len(self.text(text[start : at + 1])) != apart:
+                    continue
+            yield text[start:at]
+            start = at
+        yield text[start:]
+
+    def _beyond_ascii(self, text: str) -> str:
+        if self.form != "none":
+            text = unicodedata2.normalize(self.form.upper(), text)
+        if self.case == "lower" and "Σ" in text:
+            text = _FINAL_SIGMA.sub("ς", text)
+        return text.translate(self._translation) if self.case else text
+
+    def _ascii_case(self, data: bytes) -> bytes:
+        if self.case == "lower":
+            return data.lower()
+        if self.markers:
+            return _RAISED_MARKER.sub(lambda marker: marker[0].lower(), data.upper())
+        return data.upper()
+
+    @cached_property
+    def _translation(self) -> list[int | str]:
+        """A list, which `str.translate` reads several times faster than a sparse dictionary."""
+        table: list[int | str] = list(range(0x20000))
+        for character, other in self.recased.items():
+            table[ord(character)] = other
+        return table
+
+
+@cache
+def _case_table(case: str) -> dict[str, str]:
+    change = getattr(str, case)
+    return {c: change(c) for c in every_character()[128:0x20000] if change(c) != c}

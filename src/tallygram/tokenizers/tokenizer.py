@@ -1,0 +1,243 @@
+"""A tokenizer: normalise, split, then number the pieces by a vocabulary."""
+
+import operator
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tallygram.base.arrays import Ids, Indices
+from tallygram.base.errors import TallygramError, require, require_one_of
+from tallygram.base.options import TOKENIZERS
+from tallygram.storage.container import Tree
+from tallygram.tokenizers.escapes import MARKERS, escape, readable, unescape
+from tallygram.tokenizers.joining import join_words
+from tallygram.tokenizers.lookup import CLOSED, END, FRAMED, START, encode
+from tallygram.tokenizers.normalizer import Normalizer
+from tallygram.tokenizers.rules import Kind, Rules, rules_for
+from tallygram.tokenizers.splitting import BYTEWISE, LINES, split
+from tallygram.tokenizers.splitting import MARKERS as DROP_MARKERS
+from tallygram.tokenizers.vocabulary import Table, Vocabulary
+
+_FIRST_ID = len(MARKERS)
+
+
+class Sentences(NamedTuple):
+    """Lines as ids. A blank line has none; any other has <s>, its tokens and perhaps </s>."""
+
+    ids: Ids
+    line_ends: Ids  # among the ids
+    starts: Ids  # these three leave out <s> and </s>; spans are bytes of the normalised text
+    ends: Ids
+    tokens: Ids
+    text_bytes: int  # as given; without blank lines, line ends and the blanks around a line
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tokenizer:
+    name: str
+    rules: Rules
+    normalizer: Normalizer
+    known: Vocabulary | None = None
+
+    @classmethod
+    def built_in(cls, name: str, normalize: str | None = None, case: str | None = None) -> Self:
+        require_one_of("tokenizer", name, TOKENIZERS)
+        rules = rules_for(name)
+        form = normalize or _own_form(name)
+        every_byte = Vocabulary.of(bytes([byte]) for byte in range(256)) if name == "byte" else None
+        return cls(name, rules, Normalizer.of(form, case, rules.markers), every_byte)
+
+    @classmethod
+    def chosen(
+        cls, choice: "str | Tokenizer", normalize: str | None, case: str | None
+    ) -> "Tokenizer":
+        """For training: a name, or another model's way of splitting, without its vocabulary."""
+        if not isinstance(choice, Tokenizer):
+            return cls.built_in(choice, normalize, case)
+        require(normalize is None and case is None, "a Tokenizer brings its own normalize and case")
+        return choice if choice.name == "byte" else replace(choice, known=None)
+
+    def with_arpa_words(self, words: Vocabulary, source: str) -> Self:
+        """With the vocabulary of an ARPA file: the reverse of `arpa_word`."""
+        if self.rules.markers or b"<0x" not in words.text:
+            return self.with_vocabulary(words)
+        vocabulary = Vocabulary.of(map(unescape, words.spellings(range(_FIRST_ID, len(words)))))
+        if vocabulary.table.size < len(words):
+            raise TallygramError(f"{source}: two words spell one token; use --tokenizer space")
+        return self.with_vocabulary(vocabulary)
+
+    def with_vocabulary(self, vocabulary: Vocabulary) -> Self:
+        return replace(self, known=vocabulary)
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        if self.known is None:
+            raise TallygramError(
+                f"the {self.name} tokenizer has no ids until a model is trained with it; "
+                "use that model's .tokenizer, or call tokenize for the strings"
+            )
+        return self.known
+
+    def __repr__(self) -> str:
+        return f"<Tokenizer {self.name}>"
+
+    def tokenize(self, text: str) -> list[str]:
+        """The tokens, known to the vocabulary or not."""
+        data = self.normalizer.text(text)
+        return list(map(readable, self._pieces(data, self._flags & BYTEWISE)[0]))
+
+    def encode(self, text: str) -> list[int]:
+        """The ids. With no vocabulary, `char` numbers characters by their code points."""
+        if self.known is None and self.name == "char":
+            return [ord(c) + _FIRST_ID for c in self.normalizer.text(text).decode()]
+        ids: list[int] = self._ids(self.normalizer.text(text), self._flags & BYTEWISE).tolist()
+        return ids
+
+    def encode_batch(self, texts: Iterable[str]) -> list[list[int]]:
+        require(not isinstance(texts, str), "encode_batch takes many texts; use encode for one")
+        return list(map(self.encode, texts))
+
+    def decode(self, ids: Iterable[int]) -> str:
+        """The text of some ids, without <s> and </s>."""
+        kept = [operator.index(i) for i in ids if i not in (START, END)]
+        if self.known is None and self.name == "char":
+            return "".join(chr(i - _FIRST_ID) for i in kept)
+        size = len(self.vocabulary)
+        require(all(0 <= i < size for i in kept), f"token ids must be from 0 to {size - 1}")
+        return self.join(self.vocabulary.spellings(kept))
+
+    def token_id(self, token: str) -> int:
+        """The id of one token, as it is spelled or else as it is normalised."""
+        return self.vocabulary.id(token) or self.vocabulary.id(self.normalizer.text(token).decode())
+
+    def join(self, tokens: list[bytes]) -> str:
+        if self.name == "word":
+            return join_words((token.decode(errors="replace") for token in tokens), self.rules)
+        return (b" " if self.name == "space" else b"").join(tokens).decode(errors="replace")
+
+    def arpa_word(self, token: bytes) -> str:
+        """A token that is not a marker, as an ARPA file spells it."""
+        return readable(token) if self.rules.markers else escape(token)
+
+    def spelled(self, token: str) -> str:
+        """The same for a token as the vocabulary shows it, or a marker."""
+        data = token.encode()
+        return token if data in MARKERS or self.rules.markers else escape(unescape(data))
+
+    def arpa_options(self) -> dict[str, str]:
+        """What `load` must be told to read an exported ARPA file as this tokenizer does."""
+        form, case = self.normalizer.form, self.normalizer.case
+        chosen = {"tokenizer": self.name} if self.name != "space" else {}
+        chosen |= {"normalize": form} if form != _own_form(self.name) else {}
+        return chosen | ({"case": case} if case else {})
+
+    def spaced_lines(self, data: bytes) -> list[str]:
+        """Each line as ARPA words with spaces between, which ARPA scores as we score the line."""
+        tokens, line_ends = self._pieces(self.normalizer.lines(data), self._flags | LINES)
+        spelled = {token: self.arpa_word(token) for token in set(tokens)}
+        if self.rules.markers:
+            spelled.update(dict.fromkeys(MARKERS, "<unk>"))
+        words = list(map(spelled.__getitem__, tokens))
+        return [" ".join(words[a:b]) for a, b in zip([0, *line_ends], line_ends, strict=False)]
+
+    def sentence_ids(self, text: str, eos: bool) -> Ids:
+        """The lines of one text, framed. With no tokens it is one empty sentence."""
+        ids = self._ids(self.normalizer.text(text), self._flags | LINES | FRAMED | CLOSED * eos)
+        return ids if len(ids) else np.array([START, END][: 1 + eos], np.uint32)
+
+    def prompt_ids(self, text: str) -> Ids:
+        """The last line of a text that is to be continued, its blanks kept, without <s>."""
+        return self._ids(self.normalizer.text(text.rpartition("\n")[2]), self._flags | FRAMED)[1:]
+
+    def prompt_tokens(self, text: str) -> tuple[list[bytes], bool]:
+        """The tokens of `prompt_ids`, and whether more typing could make the last one longer."""
+        data = self.normalizer.text(text.rpartition("\n")[2])
+        tokens, _ = self._pieces(data, self._flags)
+        longer, _ = self._pieces(data + b"0", self._flags)
+        return tokens, bool(tokens) and longer[len(tokens) - 1 :] == [tokens[-1] + b"0"]
+
+    def ends_in_blank(self, text: str) -> bool:
+        return not text or self.rules.kind(text[-1]) == Kind.BLANK
+
+    def sentences(self, data: bytes, eos: bool = True, growing: Table | None = None) -> Sentences:
+        """A block of lines. With `growing`, ids are that table's, and new tokens join it."""
+        given, data = data, self.normalizer.lines(data)
+        flags, table = self._flags | LINES | FRAMED | CLOSED * eos, growing or self.vocabulary.table
+        work = np.empty((6, len(data) + 2), np.uint32)
+        numbers = (0, 0, 0, 0, 0)
+
+        def attempt() -> int:
+            nonlocal numbers
+            tables = self.rules.classes, self.rules.moves
+            size = table.size if growing else -1
+            numbers = encode(data, *tables, flags, *table.arrays, size, work.reshape(-1))
+            return numbers[-1]
+
+        if growing:
+            growing.add_by(attempt)
+        else:
+            attempt()
+        count, tokens, lines, text_bytes, _ = numbers
+        if not growing and data != given:
+            text_bytes = self._spans(given, self._flags | LINES)[3]
+        starts, ends, plain = work[3:, :tokens]
+        return Sentences(work.reshape(-1)[:count], work[2, :lines], starts, ends, plain, text_bytes)
+
+    def tree(self) -> Tree:
+        return {
+            "name": self.name,
+            "rules": self.rules.tree(),
+            "normalizer": asdict(self.normalizer),
+            "vocabulary": None if self.known is None else self.known.tree(),
+        }
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        vocabulary = tree["vocabulary"] and Vocabulary.from_tree(tree["vocabulary"])
+        normalizer = Normalizer(**tree["normalizer"])
+        return cls(tree["name"], Rules.from_tree(tree["rules"]), normalizer, vocabulary)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_tree, (self.tree(),)
+
+    @cached_property
+    def _flags(self) -> int:
+        return BYTEWISE * self.rules.bytewise | DROP_MARKERS * self.rules.markers
+
+    @cached_property
+    def _tables(self) -> tuple[Any, ...]:
+        return self.rules.classes, self.rules.moves, *self.vocabulary.table.arrays
+
+    def _ids(self, data: bytes, flags: int) -> Ids:
+        classes, moves, slots, spelling, offsets = self._tables
+        work = np.empty(6 * len(data) + 12, np.uint32)
+        return work[: encode(data, classes, moves, flags, slots, spelling, offsets, -1, work)[0]]
+
+    def _spans(self, data: bytes, flags: int) -> tuple[Ids, Ids, Ids, int]:
+        starts, ends, line_ends = np.empty((3, len(data) + 1), np.uint32)
+        tables = self.rules.classes, self.rules.moves
+        tokens, lines, text_bytes = split(data, *tables, flags, starts, ends, line_ends)
+        return starts[:tokens], ends[:tokens], line_ends[:lines], text_bytes
+
+    def _pieces(self, data: bytes, flags: int) -> tuple[list[bytes], list[int]]:
+        starts, ends, line_ends = (spans.tolist() for spans in self._spans(data, flags)[:3])
+        return [data[start:end] for start, end in zip(starts, ends, strict=True)], line_ends
+
+
+def _own_form(name: str) -> str:
+    return "nfc" if name in ("word", "char") else "none"
+
+
+def load_tokenizer(
+    name: str, *, normalize: str | None = None, case: str | None = None
+) -> Tokenizer:
+    """A built-in tokenizer by its name: `word`, `space`, `char` or `byte`."""
+    return Tokenizer.built_in(name, normalize, case)
+
+
+def line_offsets(sentences: Sentences) -> Indices:
+    """Where each line starts among the ids, then where the last ends."""
+    return np.concatenate(([0], sentences.line_ends), dtype=np.int64)

@@ -1,0 +1,195 @@
+"""The tokens that a model knows, and their ids."""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self, overload
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Ids, Indices, offsets_of
+from tallygram.base.errors import TallygramError
+from tallygram.storage.container import Tree
+from tallygram.tokenizers.escapes import MARKERS, readable, unescape
+from tallygram.tokenizers.lookup import END, FULL, START, UNKNOWN, look_up
+
+_MAX_BYTES = (1 << 31) - 1
+
+
+class Table:
+    """The arrays of `look_up`: a numbering of byte strings, to which new ones can be added."""
+
+    def __init__(self, text: bytes, offsets: Ids, room: int = 0, byte_room: int = 0) -> None:
+        """Start with the tokens that `offsets` cuts from `text`, and with room for more."""
+        tokens, spelling_bytes = len(offsets) - 1 + room, len(text) + byte_room
+        if spelling_bytes > _MAX_BYTES:
+            raise TallygramError("the distinct tokens pass the limit of 1 GiB; cut the text finer")
+        self.arrays = (
+            np.zeros(2 << (tokens * 3 // 2).bit_length(), np.int64),
+            np.empty(spelling_bytes, np.uint8),
+            np.zeros(tokens + 1, np.uint32),
+        )
+        ids = np.empty(len(offsets) - 1, np.uint32)
+        self.size = look_up(text, offsets[:-1], offsets[1:], *self.arrays, 0, ids)
+
+    @classmethod
+    def growing(cls, *tokens: bytes) -> Self:
+        return cls(*_joined(tokens), 20_000, 1 << 22)
+
+    def add_by(self, attempt: Callable[[], int]) -> None:
+        """Run a kernel that adds tokens and returns the new size, with more room until it fits."""
+        while (size := attempt()) == FULL:
+            known, (_, spelling, offsets) = self.vocabulary(), self.arrays
+            crowded = bool(offsets[-1])  # if not, it was the spelling that ran out
+            room = len(offsets) * (3 if crowded else 1) - len(known)
+            byte_room = len(spelling) * (1 if crowded else 2) - len(known.text)
+            self.arrays = Table(known.text, known.offsets, room, byte_room).arrays
+        self.size = size
+
+    def add(self, text: bytes, starts: Ids, ends: Ids) -> Ids:
+        """The ids of some spans, new ones included."""
+        ids = np.empty(len(starts), np.uint32)
+        self.add_by(lambda: look_up(text, starts, ends, *self.arrays, self.size, ids))
+        return ids
+
+    def vocabulary(self) -> "Vocabulary":
+        _, spelling, offsets = self.arrays
+        return Vocabulary(spelling[: offsets[self.size]].tobytes(), offsets[: self.size + 1].copy())
+
+
+class Vocabulary(Sequence[str]):
+    """The tokens in order of id. `unknown`, `start` and `end` are the ids of the three markers."""
+
+    unknown, start, end = UNKNOWN, START, END
+
+    def __init__(self, text: bytes, offsets: Ids, alphabetical: Ids | None = None) -> None:
+        self.text, self.offsets = text, offsets
+        self._bounds = offsets.data
+        self._ids: dict[str, int] = {}
+        if alphabetical is not None:
+            self.alphabetical = alphabetical
+
+    @classmethod
+    def of(cls, tokens: Iterable[bytes]) -> Self:
+        """The markers, then these tokens, which must be distinct."""
+        return cls(*_joined([*MARKERS, *tokens]))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    @overload
+    def __getitem__(self, index: int) -> str: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[str]: ...
+    def __getitem__(self, index: int | slice) -> str | list[str]:
+        chosen = range(len(self))[index]
+        return self.tokens(chosen) if isinstance(chosen, range) else self.tokens([chosen])[0]
+
+    def __contains__(self, token: object) -> bool:
+        return isinstance(token, str) and (token == "<unk>" or self.id(token) != UNKNOWN)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Sequence) and self[:] == list(other)
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self):,} tokens>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_tree, (self.tree(),)
+
+    def index(self, token: str, start: int = 0, stop: int | None = None) -> int:
+        if token not in self or self.id(token) not in range(len(self))[start:stop]:
+            raise ValueError(f"{token!r} is not in the vocabulary")
+        return self.id(token)
+
+    def id(self, token: str) -> int:
+        """The id of a token as this sequence spells it, or the unknown token's."""
+        if found := self._ids.get(token, UNKNOWN):
+            return found
+        for text in (token.encode(), unescape(token.encode())):
+            bounds = np.array([0, len(text)], np.uint32)
+            if text and (found := int(self.ids(text, bounds[:1], bounds[1:])[0])):
+                self._ids[token] = found
+                break
+        return found
+
+    def ids(self, text: bytes, starts: Ids, ends: Ids) -> Ids:
+        """The id of each span."""
+        ids = np.empty(len(starts), np.uint32)
+        look_up(text, starts, ends, *self.table.arrays, -1, ids)
+        return ids
+
+    def tokens(self, ids: Iterable[int]) -> list[str]:
+        text, bounds = self.text, self._bounds
+        try:
+            return [text[bounds[i] : bounds[i + 1]].decode() for i in ids]
+        except UnicodeDecodeError:
+            return list(map(readable, self.spellings(ids)))
+
+    def spellings(self, ids: Iterable[int]) -> list[bytes]:
+        text, bounds = self.text, self._bounds
+        return [text[bounds[i] : bounds[i + 1]] for i in ids]
+
+    def starting_with(self, prefix: bytes) -> Ids:
+        """The ids of the tokens that begin with these bytes, markers apart."""
+        order, text, bounds = self.alphabetical.data, self.text, self._bounds
+
+        def spelling(i: int) -> bytes:
+            return text[bounds[i] : bounds[i + 1]]
+
+        first, last = (bisect_left(order, key, key=spelling) for key in (prefix, prefix + b"\xff"))
+        ids = self.alphabetical[first:last]
+        return ids[ids > END]
+
+    def select(self, ids: Indices) -> "Vocabulary":
+        """The vocabulary whose tokens are these, in this order."""
+        starts = self.offsets[ids].astype(np.int64)
+        sizes = self.offsets[ids + 1] - starts
+        offsets = offsets_of(sizes)
+        sources = np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
+        numbering = np.full(len(self), -1)
+        numbering[ids] = np.arange(len(ids))
+        alphabetical = numbering[self.alphabetical]
+        return Vocabulary(
+            np.frombuffer(self.text, np.uint8)[sources].tobytes(),
+            offsets.astype(np.uint32),
+            alphabetical[alphabetical >= 0].astype(np.uint32),
+        )
+
+    @cached_property
+    def table(self) -> Table:
+        return Table(self.text, self.offsets)
+
+    @cached_property
+    def alphabetical(self) -> Ids:
+        """The ids in order of spelling: by the first eight bytes, and only ties by the rest."""
+        padded = self.text + bytes(8)
+        windows: Array = np.ndarray(len(self.text) + 1, ">u8", padded, strides=(1,))
+        spare_bits = 8 * (8 - np.minimum(np.diff(self.offsets), 8))
+        keys = windows[self.offsets[:-1]] >> spare_bits << spare_bits
+        order = np.argsort(keys).astype(np.uint32)
+        same = np.diff(keys[order]) == 0
+        tied = np.append(same, False) | np.append(False, same)
+        spellings = self.spellings(order[tied].tolist())
+        order[tied] = order[tied][sorted(range(len(spellings)), key=spellings.__getitem__)]
+        return order
+
+    def tree(self) -> Tree:
+        text = np.frombuffer(self.text, np.uint8)
+        return {"text": text, "offsets": self.offsets, "alphabetical": self.alphabetical}
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        text, offsets = tree["text"].tobytes(), tree["offsets"].astype(np.uint32)
+        alphabetical = tree["alphabetical"].astype(np.uint32)
+        markers = tuple(text[a:b] for a, b in pairwise(offsets[:4]))
+        rising = offsets[-1] == len(text) and (offsets[1:] > offsets[:-1]).all()
+        if markers != MARKERS or not rising or alphabetical.max() != len(offsets) - 2:
+            raise ValueError("the vocabulary is inconsistent")
+        return cls(text, offsets, alphabetical)
+
+
+def _joined(tokens: Sequence[bytes]) -> tuple[bytes, Ids]:
+    sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
+    return b"".join(tokens), offsets_of(sizes).astype(np.uint32)
