@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -23,6 +23,7 @@ from tallygram.tasks.explain import TokenScore, explain
 from tallygram.tasks.generate import Generation, Step
 from tallygram.tasks.mismatch import SAMPLE, mismatch_check
 from tallygram.tasks.sampling import Sampling
+from tallygram.tasks.sentence import sentence_scorer
 from tallygram.text.blocks import Block, blocks_of
 from tallygram.text.corpus import Corpus, Source, blocks_from, no_text_in
 from tallygram.tokenizers.tokenizer import Tokenizer
@@ -63,7 +64,7 @@ class LanguageModel:
         """The log10 probability of a text. `bos` and `eos` say whether it starts and ends a line."""
         if self._check or not isinstance(text, str):
             self._accept(text)
-        return self.predictor.total(self.tokenizer.sentence_ids(text, eos), bos)
+        return self._score(text, bos, eos)
 
     def score_batch(
         self,
@@ -88,7 +89,7 @@ class LanguageModel:
         """`score_batch` in pieces, for more texts than memory holds."""
         for scores, tokens in self._scored(texts, bos, eos, threads):
             if not tokens.all():
-                scores[tokens == 0] = self.score("", bos, eos)
+                scores[tokens == 0] = self.predictor.total(self.tokenizer.sentence_ids("", eos), bos)
             yield scores
 
     def perplexity_batch(self, documents: Iterable[str], *, threads: int | None = None) -> Doubles:
@@ -251,6 +252,10 @@ class LanguageModel:
     @classmethod
     def _reopen(cls, origin: Origin) -> Self:
         return cls.from_tree(container.read(origin.map_again(), origin.path), origin)
+
+    @cached_property
+    def _score(self) -> Callable[..., float]:
+        return sentence_scorer(self.tokenizer, self.predictor)
 
     def _accept(self, text: str) -> str:
         if not isinstance(text, str):

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
@@ -25,6 +25,22 @@ def address_of(_: Any, buffer: Any) -> Any:
         return builder.ptrtoint(data, _WORD)
 
     return types.int64(buffer), emit
+
+
+@_operation
+def raw(_: Any, buffer: Any) -> Any:
+    """A contiguous array or `bytes` as a pointer, whose indexing skips the test for a negative.
+
+    Under NUMBA_BOUNDSCHECK it stays as it is, so that it is checked.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array = context.make_array(buffer)(context, builder, arguments[0])
+        return arguments[0] if config.BOUNDSCHECK else array.data
+
+    if buffer.layout != "C" or buffer.ndim != 1:
+        return None
+    return (buffer if config.BOUNDSCHECK else types.CPointer(buffer.dtype))(buffer), emit
 
 
 @_operation
@@ -78,6 +94,21 @@ def bit_length(_: Any, value: Any) -> Any:
         return builder.sub(_WORD(64), builder.ctlz(arguments[0], ir.IntType(1)(0)))
 
     return types.int64(types.int64), emit
+
+
+@_operation
+def below(_: Any, left: Any, right: Any) -> Any:
+    """A mask: -1 if left < right, else 0.
+
+    On x86, LLVM turns comparisons, `min` and `max` inside loops into branches, which on unordered
+    data are mispredicted half the time. It cannot see through the empty assembly here.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        mask = builder.ashr(builder.sub(*arguments), _WORD(63))
+        return builder.asm(ir.FunctionType(_WORD, [_WORD]), "", "=r,0", [mask], side_effect=False)
+
+    return types.int64(types.int64, types.int64), emit
 
 
 @_operation

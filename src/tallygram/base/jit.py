@@ -7,11 +7,11 @@ the output arrays. Each has one signature, and is compiled when first called.
 import re
 import zlib
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import config, njit, typeof
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -23,7 +23,7 @@ _IMPORT = re.compile(rb"^from (tallygram[\w.]+) import ", re.MULTILINE)
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
     # Numba names its cache files by this, and by itself would miss a change in another file.
-    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}"
+    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}{'_checked' * bool(config.BOUNDSCHECK)}"
     try:
         return cast(Function, njit(function, cache=True, nogil=True, **_OPTIONS))
     except RuntimeError:  # no cache folder can be written
@@ -33,6 +33,15 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call, into their bodies."""
     return cast(Function, njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+
+
+def bound(function: Callable[..., Any], *fixed: object, like: tuple[object, ...]) -> Callable[..., Any]:
+    """A kernel with its first arguments given, which skips Numba's dispatch on every call.
+
+    The other arguments must always have the types of those in `like`.
+    """
+    compiled = cast(Any, function).compile(tuple(map(typeof, fixed + like)))
+    return partial(compiled, *fixed)
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.base.arrays import Array, Doubles, Ids, Indices, Singles, Spool
-from tallygram.base.intrinsics import address_of, prefetch
+from tallygram.base.intrinsics import address_of, below, prefetch, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
@@ -26,8 +26,8 @@ class Nodes(NamedTuple):
 
     fanouts: Ids  # for each n-gram of the order below, how many of these follow it
     words: Ids
-    raw: Doubles
-    adjusted: Doubles  # how many different tokens came before; the raw count after <s>
+    counts: Indices
+    adjusted: Indices  # how many different tokens came before; the raw count after <s>
 
 
 @dataclass(eq=False)
@@ -45,7 +45,7 @@ def count_shard(corpus: NumberedCorpus, positions: Ids, order: int) -> Iterator[
     """The n-grams that start at these positions, an order at a time."""
     rows = len(positions)
     columns = np.empty((order + 1, rows), np.uint32)  # the token before, then those from here on
-    _gather(corpus.ids, positions, columns)
+    _gather(corpus.ids, positions, order, columns.reshape(-1))
     weights = corpus.weights[positions] if len(corpus.weights) else UNWEIGHTED
     keys, owners, spare = np.arange(rows), np.zeros(rows, np.uint32), np.empty(rows, np.int64)
     last_seen = np.zeros(len(corpus.counts), np.uint32)
@@ -55,11 +55,11 @@ def count_shard(corpus: NumberedCorpus, positions: Ids, order: int) -> Iterator[
         _fetch(column, keys)
         sort_groups(keys, bounds, spare)
         fanouts, words = np.zeros(len(bounds) - 1, np.uint32), np.empty(len(keys), np.uint32)
-        counts, bounds = np.empty((2, len(keys))), np.empty(len(keys) + 1, np.int64)
+        counts, adjusted, bounds = np.empty((3, len(keys) + 1), np.int64)
         size = _scan(
-            keys, owners, columns[0], weights, last_seen, stamp, fanouts, words, counts, bounds
+            keys, owners, columns[0], weights, last_seen, stamp, fanouts, words, counts, adjusted, bounds
         )
-        yield Nodes(fanouts, words[:size], *counts[:, :size])
+        yield Nodes(fanouts, words[:size], counts[:size], adjusted[:size])
         bounds, stamp = bounds[: size + 1], stamp + size
 
 
@@ -73,8 +73,8 @@ def count_corpus(
         unigrams, *longer = count_shard(corpus, positions, order)
         pieces = []
         for n, nodes in enumerate(longer, 2):
-            counts = (nodes.adjusted if adjust and n < order else nodes.raw).astype(np.float32)
-            kept = nodes.raw > thresholds[n - 1] if thresholds[n - 1] else None
+            counts = (nodes.adjusted if adjust and n < order else nodes.counts).astype(np.float32)
+            kept = nodes.counts > thresholds[n - 1] if thresholds[n - 1] else None
             pieces.append(Counts(nodes.fanouts, nodes.words, counts, kept, _histogram(counts)))
         return unigrams.words, pieces
 
@@ -136,21 +136,24 @@ def _histogram(counts: Singles) -> Indices:
 
 
 @kernel
-def _gather(ids: Ids, positions: Ids, columns: Ids) -> None:
-    """`columns[j, row]` is the token at `positions[row] + j - 1`. Before the first comes </s>."""
-    for row in range(len(positions)):
-        ahead = address_of(ids) + 4 * np.int64(positions[min(row + _LOOKAHEAD, len(positions) - 1)])
+def _gather(ids: Ids, positions: Ids, order: int, columns: Ids) -> None:
+    """Column j gets the tokens at `positions + j - 1`. Before the first comes </s>."""
+    rows, last, cells = len(positions), len(ids) - 1, raw(columns)
+    for row in range(rows):
+        ahead = address_of(ids) + 4 * np.int64(raw(positions)[min(row + _LOOKAHEAD, rows - 1)])
         prefetch(ahead - 4)
-        prefetch(ahead + 4 * len(columns) - 8)
-        for j in range(len(columns)):
-            columns[j, row] = ids[min(positions[row] + j - 1, len(ids) - 1)]
+        prefetch(ahead + 4 * order - 4)
+        position = np.int64(raw(positions)[row])
+        cells[row] = ids[position - 1]
+        for j in range(order):
+            cells[(j + 1) * rows + row] = raw(ids)[min(position + j, last)]
 
 
 @kernel
 def _fetch(column: Ids, keys: Indices) -> None:
     """Turn row numbers into keys, by the words of this column."""
     for i in range(len(keys)):
-        keys[i] |= np.int64(column[np.uint64(keys[i])]) << 32
+        keys[i] |= np.int64(raw(column)[keys[i]]) << 32
 
 
 @kernel
@@ -163,33 +166,30 @@ def _scan(
     stamp: int,
     fanouts: Ids,
     words: Ids,
-    counts: Doubles,
+    counts: Indices,
+    adjusted: Indices,
     bounds: Indices,
 ) -> int:
     """Make a node of each run of sorted rows with one owner and one word, and return how many.
 
-    `last_seen[token]` is `stamp` plus the last node that the token came before. `counts` gets the
-    raw and the adjusted counts. Rows that go on past this word are left in `keys`, each with its
+    `last_seen[token]` is `stamp` plus the last node that the token came before.
+    Rows that go on past this word are left in `keys`, each with its
     new node in `owners`, and each node's range of them in `bounds`.
     """
-    size, alive, previous = np.uint64(0), np.uint64(0), -1
-    raw = adjusted = bounds[0] = 0
+    node, alive, previous = -1, 0, -1
+    count = strangers = bounds[0] = 0
     for i in range(len(keys)):
-        row, word, owner = np.uint64(keys[i] & ROW), keys[i] >> 32, owners[i]
-        identity = np.int64(owner) << 32 | word
-        new, previous = identity != previous, identity
-        size += np.uint64(new)
-        node = size - np.uint64(1)
-        weight, before = np.int64(weights[row]) if len(weights) else 1, befores[row]
-        mark = np.uint32(stamp + np.int64(node))
-        stranger = np.int64(last_seen[before] != mark)
-        last_seen[before] = mark
-        carried = np.int64(new) - 1  # a mask: counts carry on within a node
-        raw = (raw & carried) + weight
-        adjusted = (adjusted & carried) + (weight if before == END else stranger)
-        fanouts[owner] += new
-        words[node], counts[0, node], counts[1, node] = word, raw, adjusted
-        keys[alive], owners[alive] = row, node
-        alive += np.uint64(word != END)
-        bounds[size] = alive
-    return np.int64(size)
+        row, word, owner = keys[i] & ROW, keys[i] >> 32, np.int64(raw(owners)[i])
+        same = ~below(previous, owner << 31 | word)  # a mask: counts carry on within a node
+        previous, node = owner << 31 | word, node + 1 + same
+        weight, before = np.int64(raw(weights)[row]) if len(weights) else 1, raw(befores)[row]
+        stranger = raw(last_seen)[before] != np.uint32(stamp + node)
+        raw(last_seen)[before] = stamp + node
+        count = (count & same) + weight
+        strangers = (strangers & same) + (weight if before == END else stranger)
+        raw(fanouts)[owner] += 1 + same
+        raw(words)[node], raw(counts)[node], raw(adjusted)[node] = word, count, strangers
+        raw(keys)[alive], raw(owners)[alive] = row, node
+        alive += word != END
+        raw(bounds)[node + 1] = alive
+    return node + 1

@@ -6,11 +6,12 @@ A state is `bytes`: for the last one, two, ... tokens, their node as an int64.
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets, Singles
-from tallygram.base.intrinsics import address_of, load_word, scratch
+from tallygram.base.intrinsics import address_of, below, load_word, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
 from tallygram.ngram.search import find_all, find_one
 from tallygram.ngram.trie import backoff_of, children_of, probability_of
+from tallygram.storage.columns import read_float_soon
 from tallygram.tokenizers.lookup import START
 
 _BLOCK = 512
@@ -25,54 +26,62 @@ def score_ids(trie: Array, ids: Ids, bos: bool, scores: Singles, orders: Octets)
     Unless `scores` is empty, it and `orders` get each token's score and the length of its match.
     A block of tokens goes up the orders together, so that its cache misses overlap.
     """
-    nodes, lengths = scratch(_WINDOW, np.int64), scratch(_WINDOW, np.int64)  # the longest match
-    alive, asked = scratch(_WINDOW, np.int64), scratch(_WINDOW, np.int64)
+    # By token: its longest match so far, that match's length, and the back-offs that it pays.
+    nodes, lengths = raw(scratch(_WINDOW, np.int64)), raw(scratch(_WINDOW, np.int64))
+    paid = raw(scratch(_WINDOW, np.float64))
+    # The tokens whose context is in the trie at this order; and by search, what is sought.
+    alive, asked = raw(scratch(_WINDOW, np.int64)), raw(scratch(_WINDOW, np.int64))
     parents, words = scratch(_WINDOW, np.int64), scratch(_WINDOW, np.int64)
-    found, sums = scratch(_WINDOW, np.int64), scratch(_WINDOW, np.float64)
-    contexts, charged = scratch(_CHARGES, np.int64), scratch(_CHARGES, np.int64)
+    found = scratch(_WINDOW, np.int64)
+    # By back-off: the context's node, and the token that pays above the context's level.
+    contexts, payers = raw(scratch(_CHARGES, np.int64)), raw(scratch(_CHARGES, np.int64))
     total = 0.0
     for first in range(0, len(ids), _BLOCK):
         history = min(first, len(trie) - 1)
-        window = ids[first - history : first + _BLOCK]
+        size, tokens = min(history + _BLOCK, len(ids) - first + history), raw(ids[first - history :])
         count = charges = 0
-        for i in range(len(window)):
-            nodes[i], lengths[i], sums[i] = window[i], bos or window[i] != START, 0.0
-            alive[count] = i
+        for i in range(size):
+            nodes[i], lengths[i], paid[i] = tokens[i], bos or tokens[i] != START, 0.0
+            alive[count] = i + 1
             count += lengths[i]
         for n in range(1, len(trie)):
-            # `alive` holds the tokens that end an n-gram. Each is a context for the token after,
-            # which is worth a search only if it ends an n-gram too: the trie has every suffix.
-            count -= count > 0 and alive[count - 1] == len(window) - 1
+            count -= count > 0 and alive[count - 1] == size
             searches = 0
             for j in range(count):
-                i = alive[j] + 1
-                asked[searches], parents[searches], words[searches] = i, nodes[i - 1], window[i]
-                searches += (lengths[i] == n) & (window[i] != START)
-                contexts[charges + j] = nodes[i - 1]
+                i = asked[searches] = alive[j]
+                raw(parents)[searches] = contexts[charges + j] = nodes[i - 1]
+                raw(words)[searches] = tokens[i]
+                searches += (lengths[i] == n) & (tokens[i] != START)  # the trie has every suffix
             level = trie[n]
-            find_all(
-                trie[n - 1].children, level.words, level.nodes, parents[:searches], words, found
-            )
+            children = trie[n - 1].children
+            find_all(children, level.words, level.nodes, parents[:searches], words, found)
             for j in range(searches):
-                nodes[asked[j]] = found[j] if found[j] >= 0 else nodes[asked[j]]
-                lengths[asked[j]] += found[j] >= 0
-            waiting, count = count, 0
-            pending = contexts[charges:]
+                i, absent = asked[j], below(raw(found)[j], 0)
+                nodes[i] = nodes[i] & absent | raw(found)[j] & ~absent
+                lengths[i] += 1 + absent
+            waiting, count, earlier = count, 0, charges
             for j in range(waiting):
-                i = alive[j] + 1
-                contexts[charges], charged[charges], alive[count] = pending[j], i << 8 | n, i
+                i = alive[j]
+                contexts[charges], payers[charges] = contexts[earlier + j], i << 8 | n - 1
+                alive[count] = i + 1
                 count += lengths[i] > n
                 charges += lengths[i] <= n
+            for j in range(earlier, charges):
+                read_float_soon(trie[n - 1].backoffs, trie[n - 1].backoff_codes, contexts[j])
             if not count:
                 break
+        for i in range(history, size):
+            level = trie[lengths[i] - (lengths[i] > 0)]
+            read_float_soon(level.probabilities, level.probability_codes, nodes[i])
         for j in range(charges):
-            sums[charged[j] >> 8] += backoff_of(trie, (charged[j] & 0xFF) - 1, contexts[j])
-        for i in range(history, len(window)):
-            score = np.float32(sums[i] + probability_of(trie, max(lengths[i] - 1, 0), nodes[i]))
-            score = score if window[i] != START else np.float32(0)
+            paid[payers[j] >> 8] += backoff_of(trie, payers[j] & 0xFF, contexts[j])
+        for i in range(history, size):
+            own = probability_of(trie, lengths[i] - (lengths[i] > 0), nodes[i])
+            score = np.float32(paid[i] + own if tokens[i] != START else 0.0)
             total += score
             if len(scores):
-                scores[first - history + i], orders[first - history + i] = score, lengths[i]
+                raw(scores)[first - history + i] = score
+                raw(orders)[first - history + i] = lengths[i]
     return total
 
 

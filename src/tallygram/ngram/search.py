@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.base.arrays import Indices
-from tallygram.base.intrinsics import scratch
+from tallygram.base.intrinsics import below, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.storage.columns import Packed, read, read_soon
 
@@ -26,46 +26,49 @@ def find_all(
     A search keeps a range in which its target must be if it is anywhere. Words are distinct and
     ascend, so word w is among the first w + 1: common words, whose ids are low, are found sooner.
     """
-    widths, searching = scratch(_BATCH, np.int64), scratch(_BATCH, np.uint64)
+    lows, widths = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
+    sought, searching = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
     for first in range(0, len(parents), _BATCH):
-        batch = min(_BATCH, len(parents) - first)
-        contexts, sought, lows = parents[first:], targets[first:], nodes[first:]
+        batch, count = min(_BATCH, len(parents) - first), 0
         for i in range(batch):
-            read_soon(children, contexts[i])
-        count = np.uint64(0)
+            read_soon(children, raw(parents)[first + i])
         for i in range(batch):
-            parent = max(contexts[i], 0)
-            low = min(read(children, parent), size)
-            high = min(read(children, contexts[i] + 1), size)
-            lows[i], widths[i] = low, min(high - low, sought[i] + 1)
-            read_soon(words, low + (widths[i] >> 1))
+            parent, target = raw(parents)[first + i], raw(targets)[first + i]
+            low, high = read(children, parent & ~below(parent, 0)), read(children, parent + 1)
+            width = _least(high - low, target + 1) if high <= size else 0
+            lows[i], widths[i], sought[i] = low & below(0, width), width, target
+            read_soon(words, low + (width >> 1))
             searching[count] = i
-            count += np.uint64(widths[i] > 1)
+            count += width > 1
         while count:
-            remaining = np.uint64(0)
+            remaining = 0
             for j in range(count):
-                k = searching[j]
-                half = widths[k] >> 1
-                low = lows[k] + (half & -np.int64(read(words, lows[k] + half) <= sought[k]))
-                width = widths[k] - half
+                i = searching[j]
+                half = widths[i] >> 1
+                low = lows[i] + (half & ~below(sought[i], read(words, lows[i] + half)))
+                width = widths[i] - half
                 read_soon(words, low + (width >> 1))
-                lows[k], widths[k] = low, width
-                searching[remaining] = k
-                remaining += np.uint64(width > 1)
+                lows[i], widths[i], searching[remaining] = low, width, i
+                remaining += width > 1
             count = remaining
         for i in range(batch):
-            found = (widths[i] > 0) & (read(words, lows[i]) == sought[i])
-            lows[i] |= np.int64(found) - 1
+            absent = below(widths[i], 1) | below(0, read(words, lows[i]) ^ sought[i])
+            raw(nodes)[first + i] = lows[i] | absent
 
 
 @inline
 def find_one(words: int, low: int, high: int, target: int) -> int:
     """Where the target is among `words[low:high]`, or -1."""
-    width = min(high - low, target + 1)
+    width = _least(high - low, target + 1)
     while width > 1:
         half = width >> 1
         width -= half
         read_soon(words, low + (width >> 1))
         read_soon(words, low + half + (width >> 1))
-        low += half & -(read(words, low + half) <= target)
+        low += half & ~below(target, read(words, low + half))
     return low if width > 0 and read(words, low) == target else -1
+
+
+@inline
+def _least(a: int, b: int) -> int:
+    return b + (a - b & below(a, b))

@@ -9,6 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from tallygram.base.arrays import Doubles, Ids, Indices, offsets_of, slices
+from tallygram.base.intrinsics import raw
 from tallygram.base.jit import kernel
 from tallygram.base.workers import Workers
 
@@ -68,9 +69,10 @@ def _deal(
     ids: Ids, start: int, stop: int, cells: Indices, piles: Indices, cursors: Indices, dealt: Ids
 ) -> None:
     """Move on the cursor of each position's pile, and unless `dealt` is empty, put it there."""
+    second = cells[ids[start]]
     for position in range(start, stop):
-        first, second = cells[ids[position]], cells[ids[min(position + 1, len(ids) - 1)]]
-        pile = np.uint64(piles[np.uint64((first >> 16) + (first >> 8 & second & 0xFF))])
+        first, second = second, raw(cells)[raw(ids)[min(position + 1, len(ids) - 1)]]
+        pile = raw(piles)[(first >> 16) + (first >> 8 & second & 0xFF)]
         if len(dealt):
-            dealt[np.uint64(cursors[pile])] = position
-        cursors[pile] += 1
+            raw(dealt)[raw(cursors)[pile]] = position
+        raw(cursors)[pile] += 1

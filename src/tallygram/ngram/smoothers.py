@@ -16,6 +16,7 @@ from typing import Literal
 import numpy as np
 
 from tallygram.base.arrays import Array, Doubles, Ids, Indices, Singles, exp10, log10
+from tallygram.base.intrinsics import below, raw
 from tallygram.base.jit import kernel
 
 STUPID_BACKOFF = 0.4
@@ -113,11 +114,11 @@ def combine(
         return log10(terms + weights[contexts] * exp10(lower)), log10(weights)
     # Katz: only unseen words back off, and they share the weight. Where the order below has
     # next to nothing left for them, that cannot be computed, and the context interpolates.
-    below, seen = 10.0 ** lower.astype(np.float64), terms > 0
-    room = 1 - np.bincount(contexts, below * seen, len(weights))
+    lows, seen = 10.0 ** lower.astype(np.float64), terms > 0
+    room = 1 - np.bincount(contexts, lows * seen, len(weights))
     crowded = room < _KATZ_LEAST_ROOM
     weights = weights / np.where(crowded, 1, room)
-    probabilities = terms + weights[contexts] * below * (crowded[contexts] | ~seen)
+    probabilities = terms + weights[contexts] * lows * (crowded[contexts] | ~seen)
     return np.log10(probabilities).astype(np.float32), np.log10(weights).astype(np.float32)
 
 
@@ -127,12 +128,12 @@ def number_contexts(offsets: Ids, contexts: Indices) -> None:
     for i in range(len(contexts)):
         contexts[i] = 0
     for context in range(len(offsets) - 1):
-        first = np.uint64(offsets[context] - offsets[0])
-        if first < np.uint64(len(contexts)):
-            contexts[first] = context
+        first = np.int64(offsets[context] - offsets[0])
+        if first < len(contexts):
+            raw(contexts)[first] = context
     latest = 0
     for i in range(len(contexts)):
-        contexts[i] = latest = max(latest, contexts[i])
+        contexts[i] = latest = contexts[i] | latest & below(contexts[i], 1)
 
 
 @kernel
@@ -152,13 +153,13 @@ def _discount(
     """
     share, per_type, reserve = constants
     for i in range(len(counts)):
-        count, context = np.float64(counts[i]), np.uint64(contexts[i])
-        terms[i] = share * (count - discounts[np.uint64(min(np.int64(count), len(discounts) - 1))])
-        totals[context] += count + per_type * (count > 0)
-        weights[context] += terms[i] * (not len(kept) or kept[i])
+        count, context = np.float64(counts[i]), contexts[i]
+        terms[i] = share * (count - raw(discounts)[np.int64(min(count, len(discounts) - 1.0))])
+        raw(totals)[context] += count + per_type * (count > 0)
+        raw(weights)[context] += terms[i] * (not len(kept) or kept[i])
     for h in range(len(totals)):
         total = totals[h] + (reserve if weights[h] == totals[h] else 0.0)
         totals[h] = total if total else 1.0  # a context with no counts leaves all to the next
         weights[h] = (totals[h] - weights[h]) / totals[h]
     for i in range(len(counts)):
-        terms[i] /= totals[np.uint64(contexts[i])]
+        terms[i] /= raw(totals)[contexts[i]]

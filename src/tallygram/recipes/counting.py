@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from tallygram.base import options
-from tallygram.base.arrays import Doubles, Ids
+from tallygram.base.arrays import Ids, Indices
 from tallygram.base.errors import require
 from tallygram.base.progress import track
 from tallygram.base.workers import thread_pool
@@ -74,10 +74,10 @@ def _positions(ids: Ids, prefix: list[int]) -> Ids:
 
 def _commonest(
     corpus: NumberedCorpus, order: int, k: int | None, positions: Ids
-) -> tuple[Ids, Doubles]:
+) -> tuple[Ids, Indices]:
     levels = list(count_shard(corpus, positions, order))
-    nodes = np.sort(best_of(levels[-1].raw, k)) if k else np.arange(len(levels[-1].raw))
-    totals, columns = levels[-1].raw[nodes], []
+    nodes = np.sort(best_of(levels[-1].counts, k)) if k else np.arange(len(levels[-1].counts))
+    totals, columns = levels[-1].counts[nodes], []
     for level in reversed(levels):
         columns.append(level.words[nodes])
         nodes = np.searchsorted(np.cumsum(level.fanouts, dtype=np.int64), nodes, "right")

@@ -44,6 +44,11 @@ def read_float(values: int, codes: int, index: int) -> float:
     return value
 
 
+@inline
+def read_float_soon(values: int, codes: int, index: int) -> None:
+    read_soon(codes if codes else values << 6 | 32, index)
+
+
 @dataclass(frozen=True, eq=False)
 class Packed:
     """Integers from 0, `bits` wide and end to end, low bits first, then one spare word."""

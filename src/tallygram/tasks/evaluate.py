@@ -76,6 +76,6 @@ def _totals(tokenizer: Tokenizer, predictor: Predictor, block: Block) -> Doubles
             np.count_nonzero(unknown),
             lines,
             sentences.text_bytes,
-            (sentences.ends[strange] - sentences.starts[strange]).sum(),
+            np.diff(sentences.spans[strange]).sum(),
         ]
     )

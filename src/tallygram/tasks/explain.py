@@ -24,13 +24,8 @@ def explain(
     data, ids = tokenizer.normalizer.text(text), tokenizer.sentence_ids(text, eos)
     sentences = tokenizer.sentences(text.encode(), eos)
     firsts, lasts = tokenizer.normalizer.origins(text)
-    pieces = zip(
-        sentences.starts.tolist(),
-        sentences.ends.tolist(),
-        firsts[sentences.starts].tolist(),
-        lasts[sentences.ends.astype(np.int64) - 1].tolist(),
-        strict=True,
-    )
+    starts, ends = sentences.spans.astype(np.int64).T
+    pieces = iter(np.stack((starts, ends, firsts[starts], lasts[ends - 1]), axis=1).tolist())
     scores, orders = predictor.score(ids, bos)
     rows, last = [], 0
     for token, score, order in zip(ids.tolist(), scores.tolist(), orders.tolist(), strict=True):

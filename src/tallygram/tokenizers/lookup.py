@@ -6,8 +6,8 @@ is recognised from its slot alone. An empty slot is zero.
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Indices, Octets
-from tallygram.base.intrinsics import address_of, load_word, prefetch, scratch
+from tallygram.base.arrays import Array, Ids, Indices, Octets
+from tallygram.base.intrinsics import address_of, load_word, prefetch, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.tokenizers.splitting import head, split
 
@@ -23,34 +23,33 @@ _BATCH = 64
 @kernel
 def look_up(
     text: bytes,
-    starts: Ids,
-    ends: Ids,
+    spans: Ids,
     slots: Indices,
     spelling: Octets,
     offsets: Ids,
     size: int,
     ids: Ids,
 ) -> int:
-    """Write the id of each span. Token i is `spelling[offsets[i]:offsets[i + 1]]`.
+    """Write the id of each start and end in `spans`. Token i is `spelling[offsets[i]:offsets[i + 1]]`.
 
     With `size` negative, a new token is UNKNOWN. Otherwise it is added after the `size` tokens
     there, and the result is the new size, or FULL when `offsets` or `spelling` has no more room.
     """
-    mask = len(slots) - 2
-    heads, homes = scratch(_BATCH, np.int64), scratch(_BATCH, np.int64)
-    for first in range(0, len(starts), _BATCH):
-        batch = min(_BATCH, len(starts) - first)
+    mask, cuts, table = len(slots) - 2, raw(spans), raw(slots)
+    heads, homes = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
+    for first in range(0, len(spans) // 2, _BATCH):
+        batch = min(_BATCH, len(spans) // 2 - first)
         for i in range(batch):
-            start, end = np.int64(starts[first + i]), np.int64(ends[first + i])
+            start, end = np.int64(cuts[2 * (first + i)]), np.int64(cuts[2 * (first + i) + 1])
             heads[i] = head(text, start, end - start)
             homes[i] = _hash(text, start, end, heads[i]) & mask
             prefetch(address_of(slots) + 8 * homes[i])
         for i in range(batch):
-            start, end = np.int64(starts[first + i]), np.int64(ends[first + i])
+            start, end = np.int64(cuts[2 * (first + i)]), np.int64(cuts[2 * (first + i) + 1])
             slot = homes[i]
             while True:
-                tag = slots[slot + 1]
-                alike = slots[slot] == heads[i] and tag >> 32 == end - start
+                tag = table[slot + 1]
+                alike = table[slot] == heads[i] and tag >> 32 == end - start
                 if not tag or (alike and end - start <= 8):
                     break
                 if alike and _spells(text, start, end, spelling, offsets[tag & 0xFFFFFFFF]):
@@ -63,47 +62,47 @@ def look_up(
                 for at in range(start, end):
                     spelling[at + shift] = text[at]
                 tag = (end - start) << 32 | size
-                slots[slot], slots[slot + 1] = heads[i], tag
+                table[slot], table[slot + 1] = heads[i], tag
                 size += 1
                 offsets[size] = end + shift
-            ids[first + i] = tag & 0xFFFFFFFF
+            raw(ids)[first + i] = tag & 0xFFFFFFFF
     return size
 
 
 @kernel
 def encode(
-    text: bytes,
     classes: Octets,
-    moves: Octets,
-    flags: int,
+    steps: Array,
     slots: Indices,
     spelling: Octets,
     offsets: Ids,
+    text: bytes,
+    flags: int,
     size: int,
     work: Ids,
 ) -> tuple[int, int, int, int, int]:
     """Split, look up and frame in one call, which matters when the text is one sentence.
 
     `work` is six rows of `len(text) + 2`. The ids fill the first two; then come each line's end
-    among the ids, and each token's start, end, and id without framing. Returns the number of ids,
+    among the ids, each token's start and end, and its id without framing. Returns the number of ids,
     the three numbers of `split`, and that of `look_up`.
     """
     row = len(text) + 2
-    line_ends, starts, ends = work[2 * row :], work[3 * row :], work[4 * row :]
-    plain = work[5 * row :]
-    tokens, lines, kept_bytes = split(text, classes, moves, flags, starts, ends, line_ends)
-    size = look_up(text, starts[:tokens], ends, slots, spelling, offsets, size, plain)
+    line_ends, spans, unframed = work[2 * row :], work[3 * row :], work[5 * row :]
+    tokens, lines, kept_bytes = split(text, classes, steps, flags, spans, line_ends)
+    size = look_up(text, spans[: 2 * tokens], slots, spelling, offsets, size, unframed)
+    ids, plain = raw(work), raw(unframed)
     count = first = 0
     for line in range(lines):
         last = np.int64(line_ends[line])
-        work[count] = START
+        ids[count] = START
         count += last > first and flags & FRAMED != 0
         for i in range(first, last):
             if plain[i] <= END and flags & FRAMED:  # a marker in the middle of a line
                 plain[i] = UNKNOWN
-            work[count] = plain[i]
-            count += 1
-        work[count] = END
+            ids[count + i - first] = plain[i]
+        count += last - first
+        ids[count] = END
         count += last > first and flags & CLOSED != 0
         line_ends[line], first = count, last
     return count, tokens, lines, kept_bytes, size

@@ -41,6 +41,10 @@ class Normalizer:
         data = (text if text.isascii() else self._beyond_ascii(text)).encode()
         return self._ascii_case(data) if self.case else data
 
+    @property
+    def idle(self) -> bool:
+        return self.form == "none" and not self.case
+
     def token(self, token: bytes) -> bytes:
         """One token. A part of a character stays as it is."""
         try:
@@ -50,7 +54,7 @@ class Normalizer:
 
     def lines(self, data: bytes) -> bytes:
         """A block of lines. Most lines of most corpora are ASCII, and are never decoded."""
-        if (self.case or self.form != "none") and not data.isascii():
+        if not self.idle and not data.isascii():
             data = b"\n".join(
                 [
                     line if line.isascii() else self._beyond_ascii(line.decode()).encode()

@@ -109,9 +109,9 @@ def _merge(
     """All the tokens, their counts, and for each reader its ids among them."""
     table = next(iter(readers.values())).table
     own = {thread: reader.table.vocabulary() for thread, reader in readers.items()}
-    numberings = {t: table.add(v.text, v.offsets[:-1], v.offsets[1:]) for t, v in own.items()}
+    numberings = {t: table.add(v.text, v.spans) for t, v in own.items()}
     if listed is not None:
-        table.add(listed.text, listed.offsets[:-1], listed.offsets[1:])
+        table.add(listed.text, listed.spans)
     counts = np.zeros(table.size)
     for thread, ids in numberings.items():
         counts[ids] += readers[thread].counts[: len(ids)]
@@ -123,7 +123,7 @@ def _choose(tokens: Vocabulary, counts: Doubles, limits: VocabularyLimits) -> In
     ids = tokens.alphabetical.astype(np.int64)
     ids = ids[ids >= len(MARKERS)]
     if limits.listed is not None:
-        ids = ids[limits.listed.ids(tokens.text, tokens.offsets[ids], tokens.offsets[ids + 1]) > 0]
+        ids = ids[limits.listed.ids(tokens.text, tokens.spans[ids]) > 0]
     if limits.min_count > 1:
         ids = ids[counts[ids] >= limits.min_count]
     ids = ids[np.argsort(-counts[ids], kind="stable")]

@@ -6,12 +6,12 @@ A model stores its tables, so it splits text the same way under any later Unicod
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 from typing import Self
 
 import numpy as np
 
-from tallygram.base.arrays import Octets
+from tallygram.base.arrays import Array, Octets
 from tallygram.storage.container import Tree
 
 # What a character does. A move is the next state times 16, plus one of these.
@@ -86,6 +86,20 @@ class Rules:
     bytewise: bool = False  # the automaton reads bytes, not characters
     markers: bool = False  # <s>, </s> and <unk> in the text are those tokens
 
+    @cached_property
+    def steps(self) -> Array:
+        """The moves as the kernel takes them: each next state, then how many cuts each one makes.
+
+        A token has two cuts, its start and its end, and MERGE takes two back.
+        """
+        after, action = self.moves.astype(np.int64) & 0xF0, self.moves & 3
+        inside, stays = np.arange(256) >= 16, after > 0
+        cuts = np.where(inside & stays, 2 * (action == START) - 2 * (action == MERGE), inside != stays)
+        mergeable = np.isin(after, np.flatnonzero(cuts < 0) & 0xF0)
+        if (cuts[mergeable] != 2).any():
+            raise ValueError("the automaton merges tokens that it has not started")
+        return np.concatenate((after, cuts)).astype(np.int16)
+
     def kind(self, character: str) -> int:
         return int(self.classes[min(ord(character), len(self.classes) - 1)])
 
@@ -102,7 +116,7 @@ class Rules:
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         classes, runs, moves = tree["classes"], tree["runs"], tree["moves"].astype(np.uint8)
-        if not 128 < runs.sum() <= _CODE_POINTS or classes.max() > 15 or moves.shape != (256,):
+        if not 256 <= runs.sum() <= _CODE_POINTS or classes.max() > 15 or moves.shape != (256,):
             raise ValueError("the tokenizer's tables are out of range")
         classes = np.repeat(classes.astype(np.uint8), runs)
         return cls(classes, moves, bool(tree["bytewise"]), bool(tree["markers"]))

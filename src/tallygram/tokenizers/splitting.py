@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Octets
-from tallygram.base.intrinsics import address_of, load_word
+from tallygram.base.arrays import Array, Ids, Octets
+from tallygram.base.intrinsics import address_of, below, bit_length, load_word, raw
 from tallygram.base.jit import inline, kernel
-from tallygram.tokenizers.rules import MERGE, SKIP, START
 
 BYTEWISE = 1  # the automaton reads bytes
 LINES = 2  # LF ends a line, and the blanks around each line are dropped
@@ -17,63 +16,67 @@ _CLOSING = int.from_bytes(b"</s>", "little")
 
 @kernel
 def split(
-    text: bytes, classes: Octets, moves: Octets, flags: int, starts: Ids, ends: Ids, line_ends: Ids
+    text: bytes, classes: Octets, steps: Array, flags: int, spans: Ids, line_ends: Ids
 ) -> tuple[int, int, int]:
-    """Write each token's span, and after each line how many tokens there have been.
+    """Write each token's start and end, and after each line how many tokens there have been.
 
-    The outputs need `len(text) + 1` slots. Returns the numbers of tokens, of lines, and of bytes
-    in the lines that have tokens.
+    `spans` needs `2 * len(text) + 2` slots, and `line_ends` half as many. Returns the numbers of
+    tokens, of lines, and of bytes in the lines that have tokens.
     """
-    tokens = lines = kept_bytes = position = 0
+    nexts, moves = raw(steps), raw(steps[len(steps) // 2 :])
+    decoded_from = 0x100 if flags & BYTEWISE else 0x80
+    cuts = lines = kept_bytes = position = 0
     while position < len(text):
-        first, last = position, len(text)
-        if flags & LINES:
-            last = line_end(text, position)
+        first, last = position, line_end(text, position) if flags & LINES else len(text)
         position = last + 1
         if flags & (LINES | MARKERS):
             first, last = _trim(text, first, last, classes, flags)
-        before, state = tokens, 0
-        at = first
+        at, state, before = first, 0, cuts
         while at < last:
-            code, width = np.int64(text[np.uint64(at)]), 1
-            if code >= 0x80 and not flags & BYTEWISE:
+            raw(spans)[cuts] = raw(spans)[cuts + 1] = at  # written ahead; a step keeps 0, 1 or 2
+            code = np.int64(raw(text)[at])
+            if code < decoded_from:
+                step, at = state + raw(classes)[code], at + 1
+            else:
                 code, width = _character(text, at)
-            move = moves[np.uint64(state + classes[np.uint64(min(code, len(classes) - 1))])]
-            state, action = move & 0xF0, move & 3
-            starts[np.uint64(tokens)] = at  # written ahead, and kept only if a token starts
-            at += width
-            tokens += (action == START) - (action == MERGE and tokens > before + 1)
-            ends[np.uint64(max(tokens - (action != SKIP), 0))] = at
-        kept_bytes += (last - first) * (tokens > before)
-        line_ends[lines] = tokens
+                step, at = state + raw(classes)[min(code, len(classes) - 1)], at + width
+            state, cuts = nexts[step], cuts + moves[step]
+        raw(spans)[cuts] = last
+        cuts += cuts & 1
+        kept_bytes += (last - first) * (cuts > before)
+        line_ends[lines] = cuts >> 1
         lines += 1
-    return tokens, lines, kept_bytes
+    return cuts >> 1, lines, kept_bytes
 
 
 @inline
 def line_end(text: bytes, position: int) -> int:
     """Where the next LF is, or the end of the text. Eight bytes are tested at once."""
-    while position + 8 <= len(text):
-        word = load_word(address_of(text) + position) ^ 0x0A0A0A0A0A0A0A0A
-        if (word - 0x0101010101010101) & ~word & ~0x7F7F7F7F7F7F7F7F:
-            break
+    while position < len(text):
+        word = eight_bytes(text, position) ^ 0x0A0A0A0A0A0A0A0A
+        zeros = (word - 0x0101010101010101 & ~word) >> 7 & 0x0101010101010101
+        if zeros:
+            return position + (bit_length(zeros & -zeros) >> 3)
         position += 8
-    while position < len(text) and text[position] != 10:
-        position += 1
-    return position
+    return len(text)
+
+
+@inline
+def eight_bytes(text: bytes, start: int) -> int:
+    """As an integer, with zeros for those past the end."""
+    if start + 8 <= len(text):
+        return load_word(address_of(text) + start)
+    word, at = 0, len(text)
+    while at > start:
+        at -= 1
+        word = word << 8 | raw(text)[at]
+    return word
 
 
 @inline
 def head(text: bytes, start: int, length: int) -> int:
     """The first `length` bytes from `start`, but eight at most, as an integer."""
-    word = 0
-    if start + 8 <= len(text):
-        word = load_word(address_of(text) + start)
-    else:
-        for i in range(len(text) - start):
-            word |= np.int64(text[start + i]) << 8 * i  # type: ignore[assignment]
-    half = 4 * min(length, 8)
-    return word & ~(-1 << half << half)
+    return eight_bytes(text, start) & ~(-1 << 8 * (length & 7) & below(length, 8))
 
 
 @inline
@@ -91,10 +94,10 @@ def _trim(text: bytes, first: int, last: int, classes: Octets, flags: int) -> tu
             last = start
         if not (outermost and flags & MARKERS):
             break
-        opens = last - first >= 3 and head(text, first, last - first) & 0xFFFFFF == _OPENING
+        opens = last - first >= 3 and eight_bytes(text, first) & 0xFFFFFF == _OPENING
         if opens and (last - first == 3 or _is_blank(text, first + 3, classes)):
             first += 3
-        closes = last - first >= 4 and head(text, last - 4, last - first) & 0xFFFFFFFF == _CLOSING
+        closes = last - first >= 4 and eight_bytes(text, last - 4) & 0xFFFFFFFF == _CLOSING
         if closes and (last - first == 4 or _is_blank(text, last - 5, classes)):
             last -= 4
     return first, last
@@ -108,11 +111,9 @@ def _is_blank(text: bytes, at: int, classes: Octets) -> bool:
 @inline
 def _character(text: bytes, at: int) -> tuple[int, int]:
     """The code point that starts here, and its bytes. A byte inside a character is U+FFFD."""
-    lead = text[at] + 0
+    lead = np.int64(raw(text)[at])
     if lead < 0xC0:
         return lead if lead < 0x80 else 0xFFFD, 1
-    width = min(2 + (lead >= 0xE0) + (lead >= 0xF0), len(text) - at)
-    code = lead & (0x7F >> width)
-    for i in range(1, width):
-        code = code << 6 | text[at + i] & 0x3F
-    return code, width
+    width, word = 2 + (lead >= 0xE0) + (lead >= 0xF0), eight_bytes(text, at)
+    code = (lead & 0x7F >> width) << 18 | word << 4 & 0x3F000 | word >> 10 & 0xFC0 | word >> 24 & 0x3F
+    return code >> 6 * (4 - width), width

@@ -1,15 +1,16 @@
 """A tokenizer: normalise, split, then number the pieces by a vocabulary."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Indices
+from tallygram.base.arrays import Array, Ids, Indices
 from tallygram.base.errors import TallygramError, require, require_one_of
+from tallygram.base.jit import bound
 from tallygram.base.options import TOKENIZERS
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.escapes import MARKERS, escape, readable, unescape
@@ -29,8 +30,7 @@ class Sentences(NamedTuple):
 
     ids: Ids
     line_ends: Ids  # among the ids
-    starts: Ids  # these three leave out <s> and </s>; spans are bytes of the normalised text
-    ends: Ids
+    spans: Ids  # these two leave out <s> and </s>; a row is a start and an end, once normalised
     tokens: Ids
     text_bytes: int  # as given; without blank lines, line ends and the blanks around a line
 
@@ -145,7 +145,7 @@ class Tokenizer:
 
     def sentence_ids(self, text: str, eos: bool) -> Ids:
         """The lines of one text, framed. With no tokens it is one empty sentence."""
-        ids = self._ids(self.normalizer.text(text), self._flags | LINES | FRAMED | CLOSED * eos)
+        ids = self._ids(self.normalizer.text(text), self.sentence_flags | CLOSED * eos)
         return ids if len(ids) else np.array([START, END][: 1 + eos], np.uint32)
 
     def prompt_ids(self, text: str) -> Ids:
@@ -165,15 +165,14 @@ class Tokenizer:
     def sentences(self, data: bytes, eos: bool = True, growing: Table | None = None) -> Sentences:
         """A block of lines. With `growing`, ids are that table's, and new tokens join it."""
         given, data = data, self.normalizer.lines(data)
-        flags, table = self._flags | LINES | FRAMED | CLOSED * eos, growing or self.vocabulary.table
+        flags, table = self.sentence_flags | CLOSED * eos, growing or self.vocabulary.table
         work = np.empty((6, len(data) + 2), np.uint32)
         numbers = (0, 0, 0, 0, 0)
 
         def attempt() -> int:
             nonlocal numbers
-            tables = self.rules.classes, self.rules.moves
-            size = table.size if growing else -1
-            numbers = encode(data, *tables, flags, *table.arrays, size, work.reshape(-1))
+            tables = self.rules.classes, self.rules.steps, *table.arrays
+            numbers = encode(*tables, data, flags, table.size if growing else -1, work.reshape(-1))
             return numbers[-1]
 
         if growing:
@@ -182,9 +181,9 @@ class Tokenizer:
             attempt()
         count, tokens, lines, text_bytes, _ = numbers
         if not growing and data != given:
-            text_bytes = self._spans(given, self._flags | LINES)[3]
-        starts, ends, plain = work[3:, :tokens]
-        return Sentences(work.reshape(-1)[:count], work[2, :lines], starts, ends, plain, text_bytes)
+            text_bytes = self._spans(given, self._flags | LINES)[2]
+        ids, spans = work.reshape(-1)[:count], work[3:].reshape(-1)[: 2 * tokens].reshape(-1, 2)
+        return Sentences(ids, work[2, :lines], spans, work[5, :tokens], text_bytes)
 
     def tree(self) -> Tree:
         return {
@@ -208,23 +207,32 @@ class Tokenizer:
         return BYTEWISE * self.rules.bytewise | DROP_MARKERS * self.rules.markers
 
     @cached_property
-    def _tables(self) -> tuple[Any, ...]:
-        return self.rules.classes, self.rules.moves, *self.vocabulary.table.arrays
+    def sentence_flags(self) -> int:
+        return self._flags | LINES | FRAMED
+
+    @cached_property
+    def tables(self) -> tuple[Array, ...]:
+        """The first arguments of the kernel `encode`."""
+        return self.rules.classes, self.rules.steps, *self.vocabulary.table.arrays
+
+    @cached_property
+    def _encode(self) -> Callable[[bytes, int, int, Ids], tuple[int, ...]]:
+        return bound(encode, *self.tables, like=(b"", 0, 0, np.empty(0, np.uint32)))
 
     def _ids(self, data: bytes, flags: int) -> Ids:
-        classes, moves, slots, spelling, offsets = self._tables
         work = np.empty(6 * len(data) + 12, np.uint32)
-        return work[: encode(data, classes, moves, flags, slots, spelling, offsets, -1, work)[0]]
+        return work[: self._encode(data, flags, -1, work)[0]]
 
-    def _spans(self, data: bytes, flags: int) -> tuple[Ids, Ids, Ids, int]:
-        starts, ends, line_ends = np.empty((3, len(data) + 1), np.uint32)
-        tables = self.rules.classes, self.rules.moves
-        tokens, lines, text_bytes = split(data, *tables, flags, starts, ends, line_ends)
-        return starts[:tokens], ends[:tokens], line_ends[:lines], text_bytes
+    def _spans(self, data: bytes, flags: int) -> tuple[Ids, Ids, int]:
+        spans, line_ends = np.empty(2 * len(data) + 2, np.uint32), np.empty(len(data), np.uint32)
+        tables = self.rules.classes, self.rules.steps
+        tokens, lines, text_bytes = split(data, *tables, flags, spans, line_ends)
+        return spans[: 2 * tokens], line_ends[:lines], text_bytes
 
     def _pieces(self, data: bytes, flags: int) -> tuple[list[bytes], list[int]]:
-        starts, ends, line_ends = (spans.tolist() for spans in self._spans(data, flags)[:3])
-        return [data[start:end] for start, end in zip(starts, ends, strict=True)], line_ends
+        spans, line_ends, _ = self._spans(data, flags)
+        cuts = iter(spans.tolist())
+        return [data[start:end] for start, end in zip(cuts, cuts, strict=True)], line_ends.tolist()
 
 
 def _own_form(name: str) -> str:

@@ -31,7 +31,7 @@ class Table:
             np.zeros(tokens + 1, np.uint32),
         )
         ids = np.empty(len(offsets) - 1, np.uint32)
-        self.size = look_up(text, offsets[:-1], offsets[1:], *self.arrays, 0, ids)
+        self.size = look_up(text, _spans(offsets), *self.arrays, 0, ids)
 
     @classmethod
     def growing(cls, *tokens: bytes) -> Self:
@@ -47,10 +47,10 @@ class Table:
             self.arrays = Table(known.text, known.offsets, room, byte_room).arrays
         self.size = size
 
-    def add(self, text: bytes, starts: Ids, ends: Ids) -> Ids:
+    def add(self, text: bytes, spans: Ids) -> Ids:
         """The ids of some spans, new ones included."""
-        ids = np.empty(len(starts), np.uint32)
-        self.add_by(lambda: look_up(text, starts, ends, *self.arrays, self.size, ids))
+        ids = np.empty(len(spans), np.uint32)
+        self.add_by(lambda: look_up(text, spans.reshape(-1), *self.arrays, self.size, ids))
         return ids
 
     def vocabulary(self) -> "Vocabulary":
@@ -108,16 +108,16 @@ class Vocabulary(Sequence[str]):
         if found := self._ids.get(token, UNKNOWN):
             return found
         for text in (token.encode(), unescape(token.encode())):
-            bounds = np.array([0, len(text)], np.uint32)
-            if text and (found := int(self.ids(text, bounds[:1], bounds[1:])[0])):
+            span = np.array([[0, len(text)]], np.uint32)
+            if text and (found := int(self.ids(text, span)[0])):
                 self._ids[token] = found
                 break
         return found
 
-    def ids(self, text: bytes, starts: Ids, ends: Ids) -> Ids:
+    def ids(self, text: bytes, spans: Ids) -> Ids:
         """The id of each span."""
-        ids = np.empty(len(starts), np.uint32)
-        look_up(text, starts, ends, *self.table.arrays, -1, ids)
+        ids = np.empty(len(spans), np.uint32)
+        look_up(text, spans.reshape(-1), *self.table.arrays, -1, ids)
         return ids
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
@@ -157,6 +157,11 @@ class Vocabulary(Sequence[str]):
             alphabetical[alphabetical >= 0].astype(np.uint32),
         )
 
+    @property
+    def spans(self) -> Ids:
+        """Each token's start and end in `text`."""
+        return _spans(self.offsets).reshape(-1, 2)
+
     @cached_property
     def table(self) -> Table:
         return Table(self.text, self.offsets)
@@ -188,6 +193,10 @@ class Vocabulary(Sequence[str]):
         if markers != MARKERS or not rising or alphabetical.max() != len(offsets) - 2:
             raise ValueError("the vocabulary is inconsistent")
         return cls(text, offsets, alphabetical)
+
+
+def _spans(offsets: Ids) -> Ids:
+    return np.stack((offsets[:-1], offsets[1:]), axis=1).reshape(-1)
 
 
 def _joined(tokens: Sequence[bytes]) -> tuple[bytes, Ids]:

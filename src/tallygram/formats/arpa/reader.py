@@ -48,12 +48,12 @@ class _Words:
         listed = np.zeros(0, bool)
         for lines in section:
             rows = parse_rows(lines, 1)
-            ids = table.add(lines.data, rows.starts, rows.ends)
+            ids = table.add(lines.data, rows.spans)
             listed = np.pad(listed, (0, table.size - len(listed)))
             repeated = np.ones(len(ids), bool)
             repeated[np.unique(ids, return_index=True)[1]] = False
             if (repeated := repeated | listed[ids]).any():
-                raise lines.error(rows.starts[repeated][0], "this word has a row already")
+                raise lines.error(rows.spans[repeated][0, 0], "this word has a row already")
             listed[ids] = True
             parts.append((ids, rows.probabilities, rows.backoffs))
         ids, probabilities, backoffs = map(np.concatenate, zip(*parts, strict=True))
@@ -71,9 +71,9 @@ class _Words:
 
     def grams(self, order: int, lines: Lines) -> Grams:
         rows = parse_rows(lines, order)
-        ids = self._spelled.ids(lines.data, rows.starts, rows.ends)
+        ids = self._spelled.ids(lines.data, rows.spans)
         if not ids.all():
-            start, end = rows.starts[ids == 0][0], rows.ends[ids == 0][0]
+            start, end = rows.spans[ids == 0][0]
             raise lines.error(start, f"{excerpt(lines.data[start:end])} is not among the 1-grams")
         words = self._numbering.take(ids, mode="clip").reshape(-1, order)
         return Grams(words, rows.probabilities, rows.backoffs)

@@ -6,9 +6,9 @@ import numpy as np
 
 from tallygram.base.arrays import Ids, Singles
 from tallygram.base.errors import TallygramError, excerpt
-from tallygram.base.intrinsics import bit_length
+from tallygram.base.intrinsics import bit_length, raw
 from tallygram.base.jit import inline, kernel
-from tallygram.tokenizers.splitting import head
+from tallygram.tokenizers.splitting import eight_bytes, head
 
 _ROUNDING = 1e-4  # a log probability up to this is read as 0
 _POWERS = 10.0 ** np.arange(-64, 65)
@@ -41,26 +41,24 @@ class Lines:
 
 @dataclass(frozen=True)
 class Rows:
-    starts: Ids  # the spans of the words, row after row
-    ends: Ids
+    spans: Ids  # the start and end of each word, row after row
     probabilities: Singles
     backoffs: Singles  # 0 where a row has none
 
 
 def parse_rows(lines: Lines, order: int) -> Rows:
     most = len(lines.data) // (2 * order + 2) + 1
-    starts, ends = np.empty((2, most * order), np.uint32)
+    spans = np.empty(2 * most * order, np.uint32)
     probabilities, backoffs = np.empty((2, most), np.float32)
-    rows, position, fault = _parse(lines.data, order, starts, ends, probabilities, backoffs)
+    rows, position, fault = _parse(lines.data, order, spans, probabilities, backoffs)
     if fault:
         raise lines.error(position, _CAUSES[fault].format(order=order))
-    words = rows * order
-    return Rows(starts[:words], ends[:words], probabilities[:rows], backoffs[:rows])
+    return Rows(spans[: 2 * rows * order].reshape(-1, 2), probabilities[:rows], backoffs[:rows])
 
 
 @kernel
 def _parse(
-    text: bytes, order: int, starts: Ids, ends: Ids, probabilities: Singles, backoffs: Singles
+    text: bytes, order: int, spans: Ids, probabilities: Singles, backoffs: Singles
 ) -> tuple[int, int, int]:
     """The text must end with LF. Returns the number of rows, then a fault's position and kind."""
     rows = at = 0
@@ -79,7 +77,7 @@ def _parse(
             end = _field_end(text, at)
             if end == at:
                 return rows, at, _FEW_WORDS
-            starts[np.uint64(word)], ends[np.uint64(word)] = at, end
+            raw(spans)[2 * word], raw(spans)[2 * word + 1] = at, end
         at, backoff = _skip_blanks(text, end), 0.0
         if _byte(text, at) != 10:
             backoff, end = _number(text, at)
@@ -93,7 +91,7 @@ def _parse(
 
 @inline
 def _byte(text: bytes, at: int) -> int:
-    return text[np.uint64(at)] + 0
+    return raw(text)[at] + 0
 
 
 @inline
@@ -113,7 +111,7 @@ def _skip_blanks(text: bytes, at: int) -> int:
 def _field_end(text: bytes, at: int) -> int:
     """The next separator. Eight bytes at a time are tested for one that is 32 or less."""
     while True:
-        word = head(text, at, 8)
+        word = eight_bytes(text, at)
         low = (word - 0x2121212121212121) >> 7 & ~word >> 7 & 0x0101010101010101
         if not low:
             at += 8
@@ -151,7 +149,7 @@ def _number(text: bytes, at: int) -> tuple[float, int]:
 def _digits(text: bytes, at: int, value: float) -> tuple[float, int]:
     """Append the digits here to a value, up to eight at a time."""
     while True:
-        word = head(text, at, 8) ^ 0x3030303030303030
+        word = eight_bytes(text, at) ^ 0x3030303030303030
         others = (word + 0x7676767676767676 | word) >> 7 & 0x0101010101010101
         count = bit_length(others & -others) >> 3 if others else 8
         word = word << 32 - 4 * count << 32 - 4 * count  # zeros come before the digits

@@ -81,7 +81,7 @@ def _format(
             at = _number(backoffs[row], at + 1)
         store_word(at, ord("\n"))
         at += 1
-    return at - address_of(text)  # type: ignore[no-any-return]
+    return at - address_of(text)
 
 
 @inline
@@ -101,7 +101,7 @@ def _number(value: float, at: int) -> int:
         at += 8 - zeros
     digits = _digits(fraction)  # its first is 0, and becomes the point
     store_word(at, digits | 0x303030303030302E)
-    return at + (bit_length(digits) + 7 >> 3)  # type: ignore[no-any-return]
+    return at + (bit_length(digits) + 7 >> 3)
 
 
 @inline
