@@ -104,7 +104,9 @@ def starting(options, folder):
         "numba": Process(sys.executable, "-c", "import numba"),
         "score": Process(*TALLYGRAM, "score", small, line),
         "demo": Process(
-            *TALLYGRAM, "demo", environment=lambda: {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)}
+            *TALLYGRAM,
+            "demo",
+            environment=lambda: {"NUMBA_CACHE_DIR": tempfile.mkdtemp(dir=folder)},
         ),
     }
     runners["score"]()

@@ -25,14 +25,19 @@ class Process:
         with tempfile.TemporaryFile() as log:
             started = time.perf_counter()
             process = subprocess.Popen(
-                self.command, stdout=subprocess.DEVNULL, stderr=log, env=os.environ | self.environment()
+                self.command,
+                stdout=subprocess.DEVNULL,
+                stderr=log,
+                env=os.environ | self.environment(),
             )
             _, status, usage = os.wait4(process.pid, 0)
             seconds = time.perf_counter() - started
             if status:
                 log.seek(0)
                 sys.exit(f"{' '.join(self.command)} failed:\n{log.read().decode(errors='replace')}")
-        self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024))
+        self.peak_bytes = max(
+            self.peak_bytes, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+        )
         return seconds
 
 
@@ -71,7 +76,10 @@ def faster(work, ours, peer, theirs):
 
 
 def share(work, ours, peer, theirs, show=duration):
-    print(f"| {work} | {show(ours)} | {peer} | {show(theirs)} | {ours / theirs:.2f} of it |", flush=True)
+    print(
+        f"| {work} | {show(ours)} | {peer} | {show(theirs)} | {ours / theirs:.2f} of it |",
+        flush=True,
+    )
 
 
 def megabytes(count):

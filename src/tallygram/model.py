@@ -89,7 +89,9 @@ class LanguageModel:
         """`score_batch` in pieces, for more texts than memory holds."""
         for scores, tokens in self._scored(texts, bos, eos, threads):
             if not tokens.all():
-                scores[tokens == 0] = self.predictor.total(self.tokenizer.sentence_ids("", eos), bos)
+                scores[tokens == 0] = self.predictor.total(
+                    self.tokenizer.sentence_ids("", eos), bos
+                )
             yield scores
 
     def perplexity_batch(self, documents: Iterable[str], *, threads: int | None = None) -> Doubles:

@@ -49,6 +49,20 @@ class Spool:
         return self._storage[: self.size]
 
 
+class Slabs:
+    """Keeps many small arrays inside a few large ones, which have huge pages and are truly freed."""
+
+    def __init__(self) -> None:
+        self._rest = np.empty(0, np.uint8)
+
+    def keep(self, values: Array) -> Array:
+        if len(self._rest) < values.nbytes:
+            self._rest = np.empty(max(values.nbytes, 36 << 20), np.uint8)
+        kept = self._rest[: values.nbytes].view(values.dtype).reshape(values.shape)
+        kept[:], self._rest = values, self._rest[values.nbytes :]
+        return kept
+
+
 def log10(values: Array) -> Singles:
     """In single precision, through the natural logarithm, which NumPy vectorises on more processors."""
     logs = values.astype(np.float32)

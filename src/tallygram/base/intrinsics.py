@@ -97,6 +97,17 @@ def bit_length(_: Any, value: Any) -> Any:
 
 
 @_operation
+def bytes_before(_: Any, word: Any) -> Any:
+    """How many of eight bytes, lowest first, come before one whose top bit is set."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        tops = builder.and_(arguments[0], _WORD(0x8080808080808080))
+        return builder.lshr(builder.cttz(tops, ir.IntType(1)(0)), _WORD(3))
+
+    return types.int64(types.int64), emit
+
+
+@_operation
 def below(_: Any, left: Any, right: Any) -> Any:
     """A mask: -1 if left < right, else 0.
 

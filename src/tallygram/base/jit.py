@@ -23,11 +23,15 @@ _IMPORT = re.compile(rb"^from (tallygram[\w.]+) import ", re.MULTILINE)
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
     # Numba names its cache files by this, and by itself would miss a change in another file.
-    function.__qualname__ += f"_{_fingerprint(function.__module__):08x}{'_checked' * bool(config.BOUNDSCHECK)}"
+    function.__qualname__ += (
+        f"_{_fingerprint(function.__module__):08x}{'_checked' * bool(config.BOUNDSCHECK)}"
+    )
     try:
-        return cast(Function, njit(function, cache=True, nogil=True, **_OPTIONS))
+        compiled = njit(function, cache=True, nogil=True, **_OPTIONS)
     except RuntimeError:  # no cache folder can be written
         return cast(Function, njit(function, nogil=True, **_OPTIONS))
+    _load_without_the_compiler(compiled)
+    return cast(Function, compiled)
 
 
 def inline(function: Function) -> Function:
@@ -35,13 +39,25 @@ def inline(function: Function) -> Function:
     return cast(Function, njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
 
 
-def bound(function: Callable[..., Any], *fixed: object, like: tuple[object, ...]) -> Callable[..., Any]:
+def bound(
+    function: Callable[..., Any], *fixed: object, like: tuple[object, ...]
+) -> Callable[..., Any]:
     """A kernel with its first arguments given, which skips Numba's dispatch on every call.
 
     The other arguments must always have the types of those in `like`.
     """
     compiled = cast(Any, function).compile(tuple(map(typeof, fixed + like)))
     return partial(compiled, *fixed)
+
+
+def _load_without_the_compiler(compiled: Any) -> None:
+    """Before it reads its cache Numba imports its whole compiler, a third of a short command's time.
+
+    Kernels that never allocate need none of it. A Numba that lacks these names is left as it is.
+    """
+    store = getattr(compiled, "_cache", None)
+    if store is not None and hasattr(store, "_load_overload"):
+        store.load_overload = store._load_overload
 
 
 @cache

@@ -2,149 +2,89 @@
 
 import time
 from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Option
+import click
 
 import tallygram
-from tallygram.base import options
 from tallygram.base.errors import require
-from tallygram.cli.options import (
-    ArpaTokenizer,
-    Case,
-    Counts,
-    Encoding,
-    Field,
-    Files,
-    Json,
-    Model,
-    Normalize,
-    Threads,
-    Tokenizer,
-    corpus,
-    one_of,
-    typed,
-)
+from tallygram.base.options import ADD_K, KINDS, ORDER, SMOOTHINGS
+from tallygram.cli import options
+from tallygram.cli.options import option
 from tallygram.cli.output import as_json, note, say, size
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
     from tallygram.storage.atomic import FilePath
+    from tallygram.text.corpus import Corpus
 
-_OUTPUT_HELP = "The file to write. A name that ends in .arpa or .arpa.gz gives ARPA."
 
-
-def train(
-    output: Annotated[str, Option("--output", "-o", metavar="MODEL", help=_OUTPUT_HELP)],
-    files: Files = None,
-    kind: Annotated[str, Option(help=f"The kind of model: {one_of(options.KINDS)}.")] = "ngram",
-    order: Annotated[int, Option(help="The length of the longest n-gram.")] = options.ORDER,
-    tokenizer: Tokenizer = "word",
-    smoothing: Annotated[str, Option(help=f"{one_of(options.SMOOTHINGS)}.")] = "kneser-ney",
-    prune: Annotated[
-        str, Option(help="By order, drop n-grams seen at most this often, as in 0,0,1.")
-    ] = "0",
-    add_k: Annotated[float | None, Option(help=f"add-k's k.  [default: {options.ADD_K}]")] = None,
-    tune: Annotated[str | None, Option(help="Held-out text for jelinek-mercer's weights.")] = None,
-    vocab: Annotated[str | None, Option(help="A file of the tokens to know, one a line.")] = None,
-    vocab_size: Annotated[int | None, Option(help="Know at most this many tokens.")] = None,
-    min_count: Annotated[int, Option(help="Know only tokens seen this often.")] = 1,
-    case: Case = None,
-    normalize: Normalize = None,
-    counts: Counts = False,
-    encoding: Encoding = None,
-    field: Field = None,
-    threads: Threads = None,
-) -> None:
+@click.command()
+@click.option("-o", "--output", required=True, metavar="MODEL", help="ARPA if it ends in .arpa.")
+@options.reads_text
+@option("--kind", KINDS, "The kind of model", "ngram")
+@option("--order", int, "The length of the longest n-gram.", ORDER)
+@options.tokenizing
+@option("--smoothing", SMOOTHINGS, "The smoother", "kneser-ney")
+@option("--prune", str, "By order, drop n-grams seen at most this often, as in 0,0,1.", "0")
+@option("--add-k", float, f"The k of add-k; by default {ADD_K}.")
+@option("--tune", str, "Held-out text to fit jelinek-mercer's weights on.", metavar="FILE")
+@option("--vocab", str, "The tokens to know, one a line.", metavar="FILE")
+@option("--vocab-size", int, "Know at most this many tokens.")
+@option("--min-count", int, "Know only the tokens seen this often.", 1)
+@options.counts
+@options.threads
+def train(corpus: "Corpus", output: str, **choices: Any) -> None:
     """Train a model on text."""
-    started, source = time.perf_counter(), corpus(files, encoding, field)
-    extras = [path for name in (tune, vocab) if name for path in tallygram.read(name).paths]
-    _check_output(output, [*source.paths, *extras])
+    started, others = time.perf_counter(), filter(None, (choices["tune"], choices["vocab"]))
+    _check_output(
+        output, [*corpus.paths, *(p for name in others for p in tallygram.read(name).paths)]
+    )
     with tallygram.progress():
-        model = tallygram.train(
-            source,
-            kind=kind,
-            order=order,
-            tokenizer=tokenizer,
-            smoothing=smoothing,
-            prune=prune,
-            add_k=add_k,
-            tune=tune,
-            vocab=vocab,
-            vocab_size=vocab_size,
-            min_count=min_count,
-            case=case,
-            normalize=normalize,
-            counts=counts,
-            encoding=encoding,
-            field=field,
-            threads=threads,
-        )
-        model.save(output, threads=threads)
+        model = tallygram.train(corpus, encoding=corpus.encoding, field=corpus.field, **choices)
+        model.save(output, threads=choices["threads"])
     _summarize(model, output, started)
 
 
-def convert(
-    model: Model,
-    output: Annotated[str, Argument(metavar="OUT", help=_OUTPUT_HELP)],
-    tokenizer: ArpaTokenizer = None,
-    case: Case = None,
-    normalize: Normalize = None,
-    encoding: Annotated[str | None, Option(help="An ARPA file's encoding, if not UTF-8.")] = None,
-    threads: Threads = None,
-) -> None:
-    """Convert between the model file and ARPA."""
+@click.command()
+@click.argument("source", metavar="IN")
+@click.argument("output", metavar="OUT")
+@options.arpa_tokenizing
+@option("--encoding", str, "An ARPA file's encoding, if it is not UTF-8.")
+@options.threads
+def convert(source: str, output: str, **choices: Any) -> None:
+    """Convert between the model file and ARPA.
+
+    OUT is ARPA if its name ends in .arpa, or that and .gz, .bz2, .xz or .zst.
+    """
     started = time.perf_counter()
-    _check_output(output, [model])
+    _check_output(output, [source])
     with tallygram.progress():
-        loaded = tallygram.load(
-            model,
-            tokenizer=tokenizer,
-            case=case,
-            normalize=normalize,
-            encoding=encoding,
-            threads=threads,
-        )
-        loaded.save(output, threads=threads)
-    _summarize(loaded, output, started)
+        model = tallygram.load(source, **choices)
+        model.save(output, threads=choices["threads"])
+    _summarize(model, output, started)
 
 
-def count(
-    files: Files = None,
-    order: Annotated[
-        int | None, Option(help="The n-grams' length.  [default: the prefix's, plus 1]")
-    ] = None,
-    prefix: Annotated[str, Option(callback=typed, help="Only n-grams that begin so.")] = "",
-    k: Annotated[int | None, Option("-k", help="Only this many.")] = None,
-    tokenizer: Tokenizer = "word",
-    case: Case = None,
-    normalize: Normalize = None,
-    counts: Counts = False,
-    encoding: Encoding = None,
-    field: Field = None,
-    threads: Threads = None,
-    json: Json = False,
-) -> None:
+@click.command()
+@options.reads_text
+@option("--order", int, "The n-grams' length; by default one more than the prefix's.")
+@option("--prefix", str, "Only the n-grams that begin so.", "", callback=options.typed)
+@option("-k", int, "Only this many.")
+@options.tokenizing
+@options.counts
+@options.threads
+@options.json
+def count(corpus: "Corpus", json: bool, **choices: Any) -> None:
     """Count n-grams, commonest first."""
-    splitter = tallygram.load_tokenizer(tokenizer, normalize=normalize, case=case)
     with tallygram.progress():
-        rows = tallygram.count(
-            corpus(files, encoding, field),
-            order=order,
-            prefix=prefix,
-            k=k,
-            tokenizer=splitter,
-            counts=counts,
-            threads=threads,
-        )
+        rows = tallygram.count(corpus, **choices)
     if json:
         say([as_json([{"ngram": gram, "count": times} for gram, times in rows])])
     else:
-        spelled = {
-            token: splitter.spelled(token) for token in {t for gram, _ in rows for t in gram}
-        }
-        say(f"{' '.join(map(spelled.__getitem__, gram))}\t{times}" for gram, times in rows)
+        spelled = cache(tallygram.load_tokenizer(choices["tokenizer"]).spelled)
+        say(f"{' '.join(map(spelled, gram))}\t{times}" for gram, times in rows)
 
 
 def _check_output(output: str, inputs: Iterable["FilePath"]) -> None:

@@ -4,26 +4,26 @@ import random
 import re
 import time
 from itertools import islice
-from typing import Annotated
 
-from typer import Argument
+import click
 
 import tallygram
-from tallygram.cli.options import Encoding, Field
+from tallygram.cli import options
 from tallygram.cli.output import note, say
 
 _MOST_LINES = 200_000
 _HELD_OUT = 20  # one line in this many
 
 
-def demo(
-    file: Annotated[
-        str | None, Argument(metavar="[FILE]", help="Text; by default Python's language reference.")
-    ] = None,
-    encoding: Encoding = None,
-    field: Field = None,
-) -> None:
-    """Train a small model, then show scoring, completion and generation."""
+@click.command()
+@click.argument("file", required=False)
+@options.encoding
+@options.field
+def demo(file: str | None, encoding: str | None, field: str | None) -> None:
+    """Train a small model, then show scoring, completion and generation.
+
+    With no FILE, the text is Python's language reference.
+    """
     note("The first run compiles Tallygram's kernels, which takes some seconds.")
     texts = _reference() if file is None else tallygram.read(file, encoding=encoding, field=field)
     every = (line.strip() for text in texts for line in text.split("\n"))

@@ -1,70 +1,53 @@
 """The commands that show what is in a model: info, vocab, tokenize."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument
+import click
 
 import tallygram
-from tallygram.base import options
 from tallygram.base.errors import require
-from tallygram.cli.options import (
-    ArpaTokenizer,
-    Case,
-    Encoding,
-    Field,
-    Files,
-    Json,
-    Model,
-    Normalize,
-    corpus,
-    open_model,
-)
+from tallygram.base.options import TOKENIZERS
+from tallygram.cli import options
 from tallygram.cli.output import as_json, report, say
 
-_SOURCES = f"{', '.join(options.TOKENIZERS)} or a model"
+if TYPE_CHECKING:
+    from tallygram.model import LanguageModel
+    from tallygram.text.corpus import Corpus
 
 
-def info(
-    model: Model,
-    tokenizer: ArpaTokenizer = None,
-    case: Case = None,
-    normalize: Normalize = None,
-    json: Json = False,
-) -> None:
+@click.command()
+@options.opens_model
+@options.json
+def info(lm: "LanguageModel", json: bool) -> None:
     """Show what is in a model, and the options that shaped it."""
-    report(open_model(model, tokenizer, case, normalize).info(), json)
+    report(lm.info(), json)
 
 
-def vocab(
-    model: Model,
-    tokenizer: ArpaTokenizer = None,
-    case: Case = None,
-    normalize: Normalize = None,
-    json: Json = False,
-) -> None:
+@click.command()
+@options.opens_model
+@options.json
+def vocab(lm: "LanguageModel", json: bool) -> None:
     """Print a model's tokens in order of id, one a line."""
-    lm = open_model(model, tokenizer, case, normalize)
     say([as_json(lm.vocabulary[:])] if json else map(lm.tokenizer.spelled, lm.vocabulary[:]))
 
 
+@click.command()
+@click.argument("source", metavar="TOKENIZER_OR_MODEL")
+@options.reads_text
+@options.arpa_tokenizing
+@options.json
 def tokenize(
-    source: Annotated[str, Argument(metavar="TOKENIZER_OR_MODEL", help=f"{_SOURCES}.")],
-    files: Files = None,
-    tokenizer: ArpaTokenizer = None,
-    case: Case = None,
-    normalize: Normalize = None,
-    encoding: Encoding = None,
-    field: Field = None,
-    json: Json = False,
+    source: str, corpus: "Corpus", tokenizer: str | None, json: bool, **choices: Any
 ) -> None:
     """Print each line's tokens, spelled as in an exported ARPA file."""
-    texts = corpus(files, encoding, field)
-    if source in options.TOKENIZERS:
-        splitter = tallygram.load_tokenizer(source, normalize=normalize, case=case)
+    if source in TOKENIZERS:
+        splitter = tallygram.load_tokenizer(source, **choices)
     else:
-        require(Path(source).exists(), f"{source} is not a file; give {_SOURCES}")
-        splitter = open_model(source, tokenizer, case, normalize).tokenizer
-    for block in texts.blocks():
+        require(
+            Path(source).exists(), f"{source} is not a file, nor one of {', '.join(TOKENIZERS)}"
+        )
+        splitter = tallygram.load(source, tokenizer=tokenizer, **choices).tokenizer
+    for block in corpus.blocks():
         lines = splitter.spaced_lines(block.data)
         say((as_json(line.split(" ") if line else []) for line in lines) if json else lines)

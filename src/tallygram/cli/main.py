@@ -4,9 +4,9 @@ import gc
 import io
 import signal
 import sys
-from typing import Annotated, NoReturn
+from typing import NoReturn
 
-import typer
+import click
 
 from tallygram import __version__
 from tallygram.base.errors import OptionError, TallygramError
@@ -16,32 +16,21 @@ from tallygram.cli.inspecting import info, tokenize, vocab
 from tallygram.cli.output import note
 from tallygram.cli.querying import complete, evaluate, generate, predict, score
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+_BUILDING = (demo, train, count, convert)
+_QUERYING = (score, evaluate, predict, complete, generate, tokenize, info, vocab)
+
+
+@click.group(
+    commands=[*_BUILDING, *_QUERYING],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (demo, train, count, score, evaluate, predict, complete, generate):
-    app.command("eval" if command is evaluate else None)(command)
-for command in (tokenize, info, vocab, convert):
-    app.command()(command)
+@click.version_option(__version__, message="tallygram %(version)s")
+def program() -> None:
+    """Fast language models, from raw text to scoring, completion and generation.
 
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"tallygram {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Show the version and exit.")
-    ] = False,
-) -> None:
-    """Fast language models, from raw text to scoring, completion and generation."""
+    FILE is text or JSONL, compressed or not, or a glob; with none, or -, standard input is read.
+    MODEL is a model file or an ARPA file.
+    """
 
 
 def main() -> None:
@@ -51,7 +40,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     try:
-        app(prog_name="tallygram")
+        program(prog_name="tallygram")
     except OptionError as error:
         _fail(str(error), 2)
     except TallygramError as error:

@@ -1,63 +1,77 @@
-"""The arguments and options that several commands share."""
+"""The arguments and options that commands share. Their names are those of the Python keywords."""
 
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Callable
+from functools import reduce, wraps
+from typing import Any
 
-from typer import Argument, BadParameter, Option
+import click
 
 import tallygram
 from tallygram.base import options
 
-if TYPE_CHECKING:
-    from tallygram.model import LanguageModel
-    from tallygram.text.corpus import Corpus
+Command = Callable[..., None]
+Decorator = Callable[[Command], Command]
 
 
-def typed(text: str) -> str:
+def together(*decorators: Decorator) -> Decorator:
+    return lambda command: reduce(lambda done, add: add(done), reversed(decorators), command)
+
+
+def option(name: str, kind: Any, text: str, default: object = None, **more: Any) -> Decorator:
+    """`kind` is a type, or a tuple of choices. A `bool` is a flag."""
+    if isinstance(kind, tuple):
+        more["metavar"], text, kind = "NAME", f"{text}: {', '.join(kind)}.", click.Choice(kind)
+    if kind is bool:
+        return click.option(name, default=bool(default), is_flag=True, help=text)
+    return click.option(name, type=kind, default=default, show_default=True, help=text, **more)
+
+
+def typed(_context: object, _parameter: object, text: str) -> str:
     """An argument as it was typed, also where the locale says ASCII."""
     try:
         return text.encode(errors="surrogateescape").decode()
     except UnicodeError as error:
-        raise BadParameter("it is not UTF-8 text") from error
+        raise click.BadParameter("it is not UTF-8 text") from error
 
 
-def one_of(choices: tuple[str, ...]) -> str:
-    return f"{', '.join(choices[:-1])} or {choices[-1]}" if choices[1:] else choices[0]
+text = click.argument("text", default="", callback=typed)
+threads = option("--threads", click.IntRange(1), "Threads to use; by default one a core.")
+json = option("--json", bool, "Print JSON.")
+bos = option("--bos/--no-bos", bool, "Whether the text starts a sentence.", True)
+counts = option("--counts", bool, "Lines are text<TAB>count.")
+encoding = option("--encoding", str, "The text's encoding, if it is not UTF-8.")
+field = option("--field", str, "The JSONL field that holds the text; by default text.")
+
+_normalizing = together(
+    option("--case", options.CASES, "Change the text's case"),
+    option("--normalize", options.NORMALIZATIONS, "Unicode form, if not the tokenizer's own"),
+)
+tokenizing = together(
+    option("--tokenizer", options.TOKENIZERS, "How text is cut", "word"), _normalizing
+)
+arpa_tokenizing = together(
+    option("--tokenizer", options.TOKENIZERS, "For an ARPA file, if not space"), _normalizing
+)
 
 
-Model = Annotated[str, Argument(metavar="MODEL", help="A model file, or an ARPA file.")]
-Files = Annotated[
-    list[str] | None,
-    Argument(
-        metavar="[FILE]...",
-        help="Text or JSONL, compressed or not; globs too. With none, or -, standard input.",
-    ),
-]
-Text = Annotated[str, Argument(metavar="TEXT", callback=typed, help="The start of a sentence.")]
+def reads_text(command: Command) -> Command:
+    """Adds FILE..., --encoding and --field, and passes the command one `corpus` for them."""
 
-Encoding = Annotated[str | None, Option(help="The text's encoding, if it is not UTF-8.")]
-Field = Annotated[str | None, Option(help="The JSONL field that holds the text.  [default: text]")]
-Counts = Annotated[bool, Option("--counts", help="Lines are text<TAB>count.")]
-Threads = Annotated[int | None, Option(help="Threads to use.  [default: one a core]")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Bos = Annotated[bool, Option(help="Whether the text starts a sentence.")]
+    @wraps(command)
+    def run(files: tuple[str, ...], encoding: str | None, field: str | None, **rest: Any) -> None:
+        command(corpus=tallygram.read(*files or "-", encoding=encoding, field=field), **rest)
 
-Tokenizer = Annotated[str, Option(help=f"How text is cut: {one_of(options.TOKENIZERS)}.")]
-ArpaTokenizer = Annotated[
-    str | None, Option(help=f"For an ARPA file: {one_of(options.TOKENIZERS)}.  [default: space]")
-]
-Case = Annotated[str | None, Option(help=f"Change the text to {one_of(options.CASES)} case.")]
-Normalize = Annotated[
-    str | None,
-    Option(help=f"Unicode form: {one_of(options.NORMALIZATIONS)}.  [default: the tokenizer's]"),
-]
+    return together(click.argument("files", nargs=-1, metavar="[FILE]..."), encoding, field)(run)
 
 
-def corpus(files: list[str] | None, encoding: str | None, field: str | None) -> "Corpus":
-    return tallygram.read(*files or ["-"], encoding=encoding, field=field)
+def opens_model(command: Command) -> Command:
+    """Adds MODEL and the options for ARPA files, and passes the command one `lm` for them."""
 
+    @wraps(command)
+    def run(model: str, **rest: Any) -> None:
+        choices = {name: rest.pop(name) for name in ("tokenizer", "case", "normalize")}
+        with tallygram.progress():
+            lm = tallygram.load(model, threads=rest.get("threads"), **choices)
+        command(lm=lm, **rest)
 
-def open_model(
-    path: str, tokenizer: str | None, case: str | None, normalize: str | None
-) -> "LanguageModel":
-    with tallygram.progress():
-        return tallygram.load(path, tokenizer=tokenizer, case=case, normalize=normalize)
+    return together(click.argument("model"), arpa_tokenizing)(run)

@@ -10,104 +10,159 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Indices, Singles, Spool, offsets_of
+from tallygram.base.arrays import Ids, Indices, Singles, Slabs, Spool
+from tallygram.base.intrinsics import raw
+from tallygram.base.jit import kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
+from tallygram.ngram.directory import Directory
 from tallygram.ngram.mending import Grams, RepeatedGramError, mend
 from tallygram.ngram.sorting import ROW, sort_groups
 from tallygram.ngram.trie import Trie
 
-Batch = TypeVar("Batch")
+Source = TypeVar("Source")
 
 _BUCKET_ROWS = 1 << 16
-_ABSENT = np.iinfo(np.uint32).max
+
+
+class Batch(NamedTuple):
+    """Some n-grams of one order, known by their last words and by hashes."""
+
+    words: Ids
+    probabilities: Singles
+    backoffs: Singles
+    hashes: Indices  # three rows: of each one's prefix, of its suffix, and its own
+    in_full: Callable[[Indices], Ids]  # all the words of some of them, when hashes do not settle it
 
 
 class _Dealt(NamedTuple):
-    records: Ids  # a row an n-gram: context, word, and the bits of probability and back-off
+    # A row an n-gram, of pairs of 32 bits, high and low: context and word; back-off and
+    # probability; and below the top order, the hash.
+    records: Indices
     bounds: list[int]  # of each bucket among the records
-    orphans: Grams
+    orphans: Grams  # the n-grams whose prefix is absent
+    suffixes: Ids  # those that are absent
 
 
 class Assembly:
-    def __init__(self, probabilities: Singles, backoffs: Singles, workers: Workers) -> None:
-        """Start with the unigrams, by id."""
-        self._workers, self._trie = workers, Trie.of_unigrams(probabilities, workers)
-        self._backoffs = backoffs  # these two are of the top order so far
-        self._links = np.zeros(len(backoffs), np.uint32)  # the node of each n-gram's suffix
-        self._orphans: list[Grams] = []  # by order from 2: those without their prefix
-        self._suffixes: list[Ids] = []  # by order from 1: those that are absent
+    def __init__(self, order: int, unigrams: Grams, hashes: Indices, workers: Workers) -> None:
+        """Start with the unigrams and their hashes, by id."""
+        self._order, self._workers = order, workers
+        self._trie = Trie.of_unigrams(unigrams.probabilities, workers)
+        self._backoffs = unigrams.backoffs  # these two are of the highest order so far
+        self._directory = Directory(len(hashes))
+        self._directory.add(hashes)
+        self._orphans: list[Grams] = []  # by order from 2
+        self._suffixes: list[Ids] = []  # by order from 1
 
     def add_order(
-        self, parse: Callable[[Batch], Grams], batches: Iterable[Batch], expected: int
+        self, parse: Callable[[Source], Batch], sources: Iterable[Source], expected: int
     ) -> int:
         """Returns how many n-grams there were."""
         contexts, order = self._trie.sizes[-1], self._trie.order + 1
         shift = max(contexts * _BUCKET_ROWS // max(expected, 1), contexts >> 10).bit_length()
-        buckets = range((contexts >> shift) + 1)
-        dealt = list(self._workers.map(lambda batch: self._deal(parse(batch), shift), batches))
-        size = sum(len(batch.records) for batch in dealt)
-        words, probabilities, backoffs, links = (Spool(np.empty(size, np.uint32)) for _ in range(4))
-        offsets = Spool(np.zeros(contexts + 1, np.uint32))
-        offsets.size = 1
-        pieces = self._workers.map(partial(self._sort, dealt, shift), buckets)
-        for ends, columns in track(pieces, f"Sorting {order}-grams", len(buckets)):
-            offsets.append(ends + words.size)
-            for spool, column in zip((words, probabilities, backoffs, links), columns, strict=True):
-                spool.append(column)
+        slabs, dealt = Slabs(), []
+        for batch in self._workers.map(lambda source: self._deal(parse(source), shift), sources):
+            dealt.append(batch._replace(records=slabs.keep(batch.records)))
         self._orphans.append(Grams.joined([batch.orphans for batch in dealt], order))
-        del dealt
+        none = np.zeros((0, order - 1), np.uint32)
+        self._suffixes.append(np.concatenate([none, *(batch.suffixes for batch in dealt)]))
 
-        self._trie = self._trie.deepened(
-            self._backoffs,
-            offsets.array,
-            words.array,
-            probabilities.array.view(np.float32),
-            self._workers,
-        )
-        self._backoffs, self._links = backoffs.array.view(np.float32), links.array
-        widows = self._trie.grams(order, np.flatnonzero(self._links == _ABSENT))
-        self._suffixes.append(widows[:, 1:].astype(np.uint32))
+        size, buckets = sum(len(batch.records) for batch in dealt), range((contexts >> shift) + 1)
+        words, offsets = Spool(np.empty(size, np.uint32)), Spool(np.zeros(contexts + 1, np.uint32))
+        probabilities, backoffs = (Spool(np.empty(size, np.float32)) for _ in range(2))
+        offsets.size = 1
+        self._directory = Directory(size if order < self._order else 0)
+        pieces = self._workers.map(partial(self._sort, dealt, shift), buckets)
+        for ends, records in track(pieces, f"Sorting {order}-grams", len(buckets)):
+            offsets.append(ends + words.size)
+            words.append(records.view(np.uint32)[:, 0])
+            probabilities.append(records.view(np.float32)[:, 2])
+            if records.shape[1] > 2:
+                backoffs.append(records.view(np.float32)[:, 3])
+                self._directory.add(records[:, 2].copy())
+        del dealt, slabs, pieces
+
+        columns = offsets.array, words.array, probabilities.array
+        self._trie = self._trie.deepened(self._backoffs, *columns, self._workers)
+        self._backoffs = backoffs.array
         return size + len(self._orphans[-1].words)
 
     def finish(self) -> Trie:
         return mend(self._trie, self._orphans, self._suffixes, self._workers)
 
-    def _deal(self, grams: Grams, shift: int) -> _Dealt:
-        contexts = self._trie.locate(grams.words[:, :-1])
-        records = np.empty((len(contexts), 4), np.uint32)
-        records[:, 0], records[:, 1] = contexts, grams.words[:, -1]
-        records[:, 2], records[:, 3] = (scores.view(np.uint32) for scores in grams[1:])
-        buckets = (contexts >> shift) + 1  # orphans come first
-        rows = _sorted_rows(buckets, np.array([0, len(buckets)]))
-        bounds = np.cumsum(np.bincount(buckets, minlength=(self._trie.sizes[-1] >> shift) + 2))
-        orphans = Grams(*(column[rows[: bounds[0]]] for column in grams))
-        return _Dealt(
-            records.take(rows[bounds[0] :], axis=0), (bounds - bounds[0]).tolist(), orphans
+    def _deal(self, batch: Batch, shift: int) -> _Dealt:
+        contexts, suffixes = map(self._directory.find, batch.hashes[:2])
+        unsure = np.flatnonzero((contexts | suffixes) < 0)
+        grams = batch.in_full(unsure)
+        contexts[unsure] = self._trie.locate(grams[:, :-1])
+        lost = contexts[unsure] < 0
+        orphans = Grams(
+            grams[lost], batch.probabilities[unsure[lost]], batch.backoffs[unsure[lost]]
         )
 
-    def _sort(self, dealt: list[_Dealt], shift: int, bucket: int) -> tuple[Indices, list[Array]]:
-        """Where each of the bucket's contexts ends; its words, probabilities, back-offs, links."""
-        parts = [records[bounds[bucket] : bounds[bucket + 1]] for records, bounds, _ in dealt]
-        records = np.concatenate([np.zeros((0, 4), np.uint32), *parts])
+        fields = 3 if self._trie.order + 1 < self._order else 2
+        records = np.empty((len(contexts), fields), np.int64)
+        bounds = np.zeros((self._trie.sizes[-1] >> shift) + 2, np.int64)
+        scores = batch.probabilities.view(np.uint32), batch.backoffs.view(np.uint32)
+        _make_records(contexts, batch.words, *scores, batch.hashes[2], records)
+        records = _grouped(records[contexts >= 0] if lost.any() else records, 0, shift, bounds)
+        absent = grams[self._trie.locate(grams[:, 1:]) < 0, 1:]
+        return _Dealt(records, bounds.tolist(), orphans, absent)
+
+    def _sort(self, dealt: list[_Dealt], shift: int, bucket: int) -> tuple[Indices, Indices]:
+        """Where each of the bucket's contexts ends, and its records in order."""
+        parts = [records[bounds[bucket] : bounds[bucket + 1]] for records, bounds, _, _ in dealt]
         first = bucket << shift
-        suffixes_of_contexts = self._links[first : first + (1 << shift)].astype(np.int64)
-        suffixes_of_contexts[suffixes_of_contexts == _ABSENT] = -1
-        contexts = records[:, 0].astype(np.int64) - first
-        offsets = offsets_of(np.bincount(contexts, minlength=len(suffixes_of_contexts)))
-        rows = _sorted_rows(contexts, np.array([0, len(contexts)]))
-        contexts = contexts[rows]
-        records = records.take(rows[_sorted_rows(records[:, 1][rows], offsets)], axis=0)
-        words = records[:, 1].astype(np.int64)
-        for repeated in np.flatnonzero((words[1:] == words[:-1]) & (contexts[1:] == contexts[:-1])):
-            context = self._trie.grams(self._trie.order, contexts[[repeated]] + first)[0]
-            raise RepeatedGramError([*context.tolist(), int(words[repeated])])
-        links = self._trie.extend(self._trie.order, suffixes_of_contexts[contexts], words)
-        return offsets[1:], [words, records[:, 2], records[:, 3], links]
+        offsets = np.zeros(min(1 << shift, self._trie.sizes[-1] - first) + 1, np.int64)
+        records = _grouped(np.concatenate(parts or [np.zeros((0, 2), np.int64)]), first, 0, offsets)
+        if not (
+            records[1:, 0] > records[:-1, 0]
+        ).all():  # most tools list a context's words in order
+            keys = records[:, 0] << 32 | np.arange(len(records))
+            sort_groups(keys, offsets, np.empty_like(keys))
+            records = records.take(keys & ROW, axis=0)
+            for key in records[1:, 0][records[1:, 0] == records[:-1, 0]].tolist():
+                context = self._trie.grams(self._trie.order, np.array([key >> 32 & ROW]))[0]
+                raise RepeatedGramError([*context.tolist(), key & ROW])
+        return offsets[1:], records
 
 
-def _sorted_rows(values: Array, bounds: Indices) -> Indices:
-    """A stable argsort within each group."""
-    keys = values.astype(np.int64) << 32 | np.arange(len(values))
-    sort_groups(keys, bounds, np.empty_like(keys))
-    return keys & ROW
+def _grouped(records: Indices, first: int, shift: int, offsets: Indices) -> Indices:
+    """Stably sorted by `context - first >> shift`. `offsets`, zeros, gets the groups' bounds."""
+    grouped = np.empty_like(records)
+    _group(records.reshape(-1), records.shape[1], first, shift, offsets, grouped.reshape(-1))
+    return grouped
+
+
+@kernel
+def _make_records(
+    contexts: Indices,
+    words: Ids,
+    probabilities: Ids,
+    backoffs: Ids,
+    hashes: Indices,
+    records: Indices,
+) -> None:
+    for i in range(len(contexts)):
+        records[i, records.shape[1] - 1] = hashes[i]
+        records[i, 0] = contexts[i] << 32 | words[i]
+        records[i, 1] = np.int64(backoffs[i]) << 32 | probabilities[i]
+
+
+@kernel
+def _group(
+    records: Indices, fields: int, first: int, shift: int, offsets: Indices, grouped: Indices
+) -> None:
+    source, target, places = raw(records), raw(grouped), raw(offsets[1:])
+    for at in range(0, len(records), fields):
+        places[(source[at] >> 32 & ROW) - first >> shift] += 1
+    start = 0
+    for group in range(len(offsets) - 1):
+        places[group], start = start, start + places[group]
+    for at in range(0, len(records), fields):
+        group = (source[at] >> 32 & ROW) - first >> shift
+        to = places[group] * fields
+        places[group] += 1
+        target[to], target[to + 1] = source[at], source[at + 1]
+        target[to + fields - 1] = source[at + fields - 1]

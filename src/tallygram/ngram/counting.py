@@ -57,7 +57,17 @@ def count_shard(corpus: NumberedCorpus, positions: Ids, order: int) -> Iterator[
         fanouts, words = np.zeros(len(bounds) - 1, np.uint32), np.empty(len(keys), np.uint32)
         counts, adjusted, bounds = np.empty((3, len(keys) + 1), np.int64)
         size = _scan(
-            keys, owners, columns[0], weights, last_seen, stamp, fanouts, words, counts, adjusted, bounds
+            keys,
+            owners,
+            columns[0],
+            weights,
+            last_seen,
+            stamp,
+            fanouts,
+            words,
+            counts,
+            adjusted,
+            bounds,
         )
         yield Nodes(fanouts, words[:size], counts[:size], adjusted[:size])
         bounds, stamp = bounds[: size + 1], stamp + size

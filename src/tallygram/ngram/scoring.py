@@ -6,7 +6,7 @@ A state is `bytes`: for the last one, two, ... tokens, their node as an int64.
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets, Singles
-from tallygram.base.intrinsics import address_of, below, load_word, raw, scratch
+from tallygram.base.intrinsics import address_of, load_word, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
 from tallygram.ngram.search import find_all, find_one
@@ -14,9 +14,9 @@ from tallygram.ngram.trie import backoff_of, children_of, probability_of
 from tallygram.storage.columns import read_float_soon
 from tallygram.tokenizers.lookup import START
 
-_BLOCK = 512
-_WINDOW = _BLOCK + MAX_ORDER
-_CHARGES = 2 * _WINDOW  # each token lengthens the match by one at most, and each charge shortens it
+_WINDOW = 512
+_BLOCK = _WINDOW - MAX_ORDER
+_LISTS = 2 * _WINDOW + 1
 
 
 @kernel
@@ -27,57 +27,55 @@ def score_ids(trie: Array, ids: Ids, bos: bool, scores: Singles, orders: Octets)
     A block of tokens goes up the orders together, so that its cache misses overlap.
     """
     # By token: its longest match so far, that match's length, and the back-offs that it pays.
-    nodes, lengths = raw(scratch(_WINDOW, np.int64)), raw(scratch(_WINDOW, np.int64))
-    paid = raw(scratch(_WINDOW, np.float64))
-    # The tokens whose context is in the trie at this order; and by search, what is sought.
-    alive, asked = raw(scratch(_WINDOW, np.int64)), raw(scratch(_WINDOW, np.int64))
-    parents, words = scratch(_WINDOW, np.int64), scratch(_WINDOW, np.int64)
-    found = scratch(_WINDOW, np.int64)
+    nodes, lengths = raw(scratch(_LISTS, np.int64)), raw(scratch(_LISTS, np.int64))
+    paid = raw(scratch(_LISTS, np.float64))
+    # The n-grams of each order in turn, then of the next: where each ends, and its node.
+    ends, grams = raw(scratch(_LISTS, np.int64)), raw(scratch(_LISTS, np.int64))
+    # By search: where the n-gram would end, its context, its word, and the answer.
+    asked, parents = raw(scratch(_WINDOW, np.int64)), scratch(_WINDOW, np.int64)
+    words, found = scratch(_WINDOW, np.int64), scratch(_WINDOW, np.int64)
     # By back-off: the context's node, and the token that pays above the context's level.
-    contexts, payers = raw(scratch(_CHARGES, np.int64)), raw(scratch(_CHARGES, np.int64))
+    contexts, payers = raw(scratch(_LISTS, np.int64)), raw(scratch(_LISTS, np.int64))
     total = 0.0
     for first in range(0, len(ids), _BLOCK):
         history = min(first, len(trie) - 1)
-        size, tokens = min(history + _BLOCK, len(ids) - first + history), raw(ids[first - history :])
-        count = charges = 0
+        size, tokens = min(_BLOCK, len(ids) - first) + history, raw(ids[first - history :])
+        count = charges = here = 0
         for i in range(size):
-            nodes[i], lengths[i], paid[i] = tokens[i], bos or tokens[i] != START, 0.0
-            alive[count] = i + 1
-            count += lengths[i]
+            nodes[i] = grams[count] = tokens[i]
+            lengths[i], paid[i], ends[count] = 1, 0.0, i
+            count += bos or tokens[i] != START
+        lengths[size] = MAX_ORDER
         for n in range(1, len(trie)):
-            count -= count > 0 and alive[count - 1] == size
-            searches = 0
-            for j in range(count):
-                i = asked[searches] = alive[j]
-                raw(parents)[searches] = contexts[charges + j] = nodes[i - 1]
-                raw(words)[searches] = tokens[i]
-                searches += (lengths[i] == n) & (tokens[i] != START)  # the trie has every suffix
-            level = trie[n]
-            children = trie[n - 1].children
-            find_all(children, level.words, level.nodes, parents[:searches], words, found)
+            searches, there, longer = 0, _WINDOW - here, 0
+            for j in range(here + 1, here + count):  # an n-gram needs its prefix and its suffix
+                i = asked[searches] = ends[j]
+                raw(parents)[searches], raw(words)[searches] = grams[j - 1], tokens[i]
+                searches += (ends[j - 1] + 1 == i) & (tokens[i] != START)
+            level, below_it = trie[n], trie[n - 1]
+            find_all(below_it.children, level.words, level.nodes, parents[:searches], words, found)
             for j in range(searches):
-                i, absent = asked[j], below(raw(found)[j], 0)
-                nodes[i] = nodes[i] & absent | raw(found)[j] & ~absent
-                lengths[i] += 1 + absent
-            waiting, count, earlier = count, 0, charges
-            for j in range(waiting):
-                i = alive[j]
-                contexts[charges], payers[charges] = contexts[earlier + j], i << 8 | n - 1
-                alive[count] = i + 1
-                count += lengths[i] > n
-                charges += lengths[i] <= n
+                ends[there + longer], grams[there + longer] = asked[j], raw(found)[j]
+                longer += raw(found)[j] >= 0
+            for j in range(there, there + longer):
+                nodes[ends[j]], lengths[ends[j]] = grams[j], n + 1
+            earlier = charges
+            for j in range(here, here + count):
+                contexts[charges], payers[charges] = grams[j], ends[j] + 1 << 8 | n - 1
+                charges += lengths[ends[j] + 1] <= n
             for j in range(earlier, charges):
-                read_float_soon(trie[n - 1].backoffs, trie[n - 1].backoff_codes, contexts[j])
+                read_float_soon(below_it.backoffs, below_it.backoff_codes, contexts[j])
+            here, count = there, longer
             if not count:
                 break
         for i in range(history, size):
-            level = trie[lengths[i] - (lengths[i] > 0)]
+            level = trie[lengths[i] - 1]
             read_float_soon(level.probabilities, level.probability_codes, nodes[i])
         for j in range(charges):
             paid[payers[j] >> 8] += backoff_of(trie, payers[j] & 0xFF, contexts[j])
         for i in range(history, size):
-            own = probability_of(trie, lengths[i] - (lengths[i] > 0), nodes[i])
-            score = np.float32(paid[i] + own if tokens[i] != START else 0.0)
+            own = probability_of(trie, lengths[i] - 1, nodes[i])
+            score = np.float32((paid[i] + own) if tokens[i] != START else 0.0)
             total += score
             if len(scores):
                 raw(scores)[first - history + i] = score

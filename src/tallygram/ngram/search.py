@@ -7,13 +7,15 @@ from tallygram.base.intrinsics import below, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.storage.columns import Packed, read, read_soon
 
-_BATCH = 256
+_BATCH = 512
+_LOOKAHEAD = 24
 
 
 def find(children: Packed, words: Packed, parents: Indices, targets: Indices) -> Indices:
     """Where each target is among its parent's words, or -1. A parent may itself be -1."""
     nodes = np.empty(len(parents), np.int64)
-    find_all(children.handle, words.handle, len(words), parents, targets, nodes)
+    if len(nodes):  # a well-formed ARPA file never needs the kernel
+        find_all(children.handle, words.handle, len(words), parents, targets, nodes)
     return nodes
 
 
@@ -30,9 +32,10 @@ def find_all(
     sought, searching = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
     for first in range(0, len(parents), _BATCH):
         batch, count = min(_BATCH, len(parents) - first), 0
-        for i in range(batch):
+        for i in range(min(batch, _LOOKAHEAD)):
             read_soon(children, raw(parents)[first + i])
         for i in range(batch):
+            read_soon(children, raw(parents)[min(first + i + _LOOKAHEAD, len(parents) - 1)])
             parent, target = raw(parents)[first + i], raw(targets)[first + i]
             low, high = read(children, parent & ~below(parent, 0)), read(children, parent + 1)
             width = _least(high - low, target + 1) if high <= size else 0

@@ -11,7 +11,7 @@ from tallygram.base.errors import TallygramError, require
 from tallygram.storage.atomic import FilePath, plain_suffix
 from tallygram.storage.container import MAGIC
 from tallygram.text.blocks import Block, blocks_of
-from tallygram.text.files import as_utf8, expand, line_blocks, open_input, wrong_encoding
+from tallygram.text.files import Lines, as_utf8, expand, line_blocks, open_input, wrong_encoding
 from tallygram.text.records import looks_like_records, texts_of_records
 
 Source = FilePath | Iterable[str] | Iterable[os.PathLike[str]]
@@ -42,12 +42,12 @@ class Corpus:
             head = next(chunks, b"")
             _refuse_what_is_not_text(head[:_SNIFF_BYTES], file.name, self.encoding)
             text = as_utf8(chain([head] * bool(head), chunks), self.encoding, file.name)
-            for line, data in line_blocks(text, file.name):
-                _check_utf8(data, file.name, line)
+            for lines in line_blocks(text, file.name):
+                _check_utf8(lines)
                 if field is None:
                     named = plain_suffix(path) in (".jsonl", ".ndjson")
-                    field = "text" if named or looks_like_records(data) else ""
-                block = Block(data, file.name, line)
+                    field = "text" if named or looks_like_records(lines.data) else ""
+                block = Block(lines.data, file.name, lines.first)
                 yield texts_of_records(block, field) if field else block
 
 
@@ -111,9 +111,9 @@ def _refuse_what_is_not_text(head: bytes, name: str, encoding: str | None) -> No
         raise wrong_encoding(name, 1, "UTF-8", None)  # UTF-16 with no mark can pass for UTF-8
 
 
-def _check_utf8(data: bytes, name: str, line: int) -> None:
+def _check_utf8(lines: Lines) -> None:
     try:
-        if not data.isascii():
-            data.decode()
+        if not lines.data.isascii():
+            lines.data.decode()
     except UnicodeDecodeError as error:
-        raise wrong_encoding(name, line, "UTF-8", error) from error
+        raise wrong_encoding(lines.source, lines.first, "UTF-8", error) from error

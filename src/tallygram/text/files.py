@@ -16,7 +16,7 @@ from typing import BinaryIO, cast
 import numpy as np
 from xopen import xopen
 
-from tallygram.base.errors import OptionError, TallygramError
+from tallygram.base.errors import OptionError, TallygramError, excerpt
 from tallygram.base.options import MAX_LINE_BYTES
 from tallygram.base.progress import track
 from tallygram.storage.atomic import FilePath
@@ -52,6 +52,28 @@ class Input:
             raise TallygramError(
                 f"{self.name}: the file is damaged or cut short ({error}); get a whole copy"
             ) from error
+
+
+@dataclass(frozen=True)
+class Lines:
+    """`count` whole lines of a file, each with its LF, the first of them numbered `first`."""
+
+    data: bytes
+    source: str
+    first: int
+    count: int
+
+    def error(self, position: int, cause: str) -> TallygramError:
+        start = self.data.rfind(b"\n", 0, position) + 1
+        line = self.data[start : start + 100].partition(b"\n")[0].strip()
+        number = self.first + self.data.count(b"\n", 0, start)
+        return TallygramError(f"{self.source}, line {number}: {cause}: {excerpt(line)}")
+
+    def cut(self, size: int) -> tuple["Lines", "Lines"]:
+        """The first `size` bytes, and the rest."""
+        count = self.count if size == len(self.data) else count_lines(self.data[:size])
+        rest = Lines(self.data[size:], self.source, self.first + count, self.count - count)
+        return Lines(self.data[:size], self.source, self.first, count), rest
 
 
 @contextmanager
@@ -110,8 +132,8 @@ def wrong_encoding(name: str, line: int, encoding: str, error: Exception | None)
     )
 
 
-def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[tuple[int, bytes]]:
-    """UTF-8 cut anew after line ends, without its byte-order mark: (first line's number, lines)."""
+def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[Lines]:
+    """UTF-8 cut anew after line ends, without its byte-order mark."""
     line, waiting = 1, 0
     pieces: list[bytes | memoryview] = []
 
@@ -122,9 +144,9 @@ def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[tuple[int, bytes
     for chunk in chunks:
         if cut := chunk.rfind(b"\n") + 1:
             pieces.append(memoryview(chunk)[:cut])
-            yield line, release()
-            line += count_lines(chunk)
-            pieces, waiting = [], 0
+            lines = Lines(release(), name, line, count_lines(chunk))
+            line, pieces, waiting = line + lines.count, [], 0
+            yield lines
         pieces.append(chunk[cut:])
         waiting += len(chunk) - cut
         if waiting > MAX_LINE_BYTES:
@@ -137,7 +159,7 @@ def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[tuple[int, bytes
                 f"{name}, line 1: lines end in CR alone, and only LF ends a line; "
                 "convert the file, as with tr '\\r' '\\n'"
             )
-        yield line, last + b"\n"
+        yield Lines(last + b"\n", name, line, 1)
 
 
 def count_lines(text: bytes) -> int:

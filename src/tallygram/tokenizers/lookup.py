@@ -1,13 +1,13 @@
 """Kernels that turn spans of text into token ids, through a hash table of the vocabulary.
 
-A slot is two integers: a token's first eight bytes, then its length above its id. So a short token
-is recognised from its slot alone. An empty slot is zero.
+A slot is three integers: a token's first sixteen bytes, then its length above its id. So nearly
+every token is recognised from its slot alone. An empty slot is zero.
 """
 
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets
-from tallygram.base.intrinsics import address_of, load_word, prefetch, raw, scratch
+from tallygram.base.intrinsics import address_of, below, load_word, prefetch, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.tokenizers.splitting import head, split
 
@@ -16,6 +16,8 @@ FRAMED = 8  # beside the flags of `split`: <s> goes before each line that has to
 CLOSED = 16  # and </s> after it
 
 FULL = -1
+
+SLOT = 3
 
 _BATCH = 64
 
@@ -35,26 +37,29 @@ def look_up(
     With `size` negative, a new token is UNKNOWN. Otherwise it is added after the `size` tokens
     there, and the result is the new size, or FULL when `offsets` or `spelling` has no more room.
     """
-    mask, cuts, table = len(slots) - 2, raw(spans), raw(slots)
-    heads, homes = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
+    cuts, table, homes = raw(spans), raw(slots), raw(scratch(_BATCH, np.int64))
+    heads, necks = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
     for first in range(0, len(spans) // 2, _BATCH):
         batch = min(_BATCH, len(spans) // 2 - first)
         for i in range(batch):
             start, end = np.int64(cuts[2 * (first + i)]), np.int64(cuts[2 * (first + i) + 1])
-            heads[i] = head(text, start, end - start)
-            homes[i] = _hash(text, start, end, heads[i]) & mask
+            heads[i], necks[i], hashed = sketch(text, start, end)
+            homes[i] = SLOT * ((hashed >> 33 & 0x7FFFFFFF) * (len(slots) // SLOT) >> 31)
             prefetch(address_of(slots) + 8 * homes[i])
+            prefetch(address_of(slots) + 8 * (homes[i] + 2 * SLOT - 1))
         for i in range(batch):
             start, end = np.int64(cuts[2 * (first + i)]), np.int64(cuts[2 * (first + i) + 1])
             slot = homes[i]
             while True:
-                tag = table[slot + 1]
-                alike = table[slot] == heads[i] and tag >> 32 == end - start
-                if not tag or (alike and end - start <= 8):
+                tag = table[slot + 2]
+                unlike = (
+                    table[slot] ^ heads[i] | table[slot + 1] ^ necks[i] | tag >> 32 ^ end - start
+                )
+                if (not unlike and end - start <= 16) or not tag:
                     break
-                if alike and _spells(text, start, end, spelling, offsets[tag & 0xFFFFFFFF]):
+                if not unlike and _spells(text, start, end, spelling, offsets[tag & 0xFFFFFFFF]):
                     break
-                slot = (slot + 2) & mask
+                slot = slot + SLOT if slot + SLOT < len(slots) else 0
             if not tag and size >= 0:
                 shift = np.int64(offsets[size]) - start
                 if size + 1 == len(offsets) or end + shift > len(spelling):
@@ -62,7 +67,7 @@ def look_up(
                 for at in range(start, end):
                     spelling[at + shift] = text[at]
                 tag = (end - start) << 32 | size
-                table[slot], table[slot + 1] = heads[i], tag
+                table[slot], table[slot + 1], table[slot + 2] = heads[i], necks[i], tag
                 size += 1
                 offsets[size] = end + shift
             raw(ids)[first + i] = tag & 0xFFFFFFFF
@@ -110,10 +115,10 @@ def encode(
 
 @inline
 def _spells(text: bytes, start: int, end: int, spelling: Octets, offset: int) -> bool:
-    """Whether a span longer than eight bytes matches the token at this offset, past its head."""
+    """Whether a span matches the token at this offset past their first sixteen bytes."""
     ours, theirs = address_of(text) + start, address_of(spelling) + offset
     different = load_word(ours + end - start - 8) ^ load_word(theirs + end - start - 8)
-    at = 8
+    at = 16
     while at + 8 < end - start:
         different |= load_word(ours + at) ^ load_word(theirs + at)
         at += 8
@@ -121,10 +126,13 @@ def _spells(text: bytes, start: int, end: int, spelling: Octets, offset: int) ->
 
 
 @inline
-def _hash(text: bytes, start: int, end: int, first_eight: int) -> int:
-    state = (first_eight + end - start) * 0x2545F4914F6CDD1D
-    at = start + 8
+def sketch(text: bytes, start: int, end: int) -> tuple[int, int, int]:
+    """A span's first eight bytes, its next eight, and a hash of all of it."""
+    first = head(text, start, end - start)
+    second = head(text, start + 8, end - start - 8) & below(8, end - start)
+    state = (first + end - start) * 0x2545F4914F6CDD1D + second
+    at = start + 16
     while at < end:
-        state = (state ^ state >> 29 ^ head(text, at, end - at)) * 0x2545F4914F6CDD1D
+        state = (state ^ state >> 29) * 0x2545F4914F6CDD1D + head(text, at, end - at)
         at += 8
-    return (state ^ state >> 32) * 0x5851F42D4C957F2D >> 30
+    return first, second, (state ^ state >> 32 & 0xFFFFFFFF) * 0x5851F42D4C957F2D

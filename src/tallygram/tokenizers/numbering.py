@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.base.arrays import Doubles, Ids, Indices, offsets_of
+from tallygram.base.arrays import Doubles, Ids, Indices, Slabs, offsets_of
 from tallygram.base.errors import TallygramError, require
 from tallygram.base.jit import kernel
 from tallygram.base.options import MAX_COUNT, MAX_TOKENS
@@ -48,6 +48,7 @@ class _Reader:
 
     def __init__(self) -> None:
         self.table, self.counts = Table.growing(*MARKERS), np.zeros(0)
+        self._slabs = Slabs()
 
     def read(self, block: Block, tokenizer: Tokenizer) -> tuple[Ids, Doubles]:
         sentences = tokenizer.sentences(block.data, growing=self.table)
@@ -57,7 +58,7 @@ class _Reader:
         if len(self.counts) < self.table.size:
             self.counts = np.pad(self.counts, (0, 2 * self.table.size - len(self.counts)))
         tally(sentences.ids, weights, self.counts)
-        return sentences.ids.copy(), weights
+        return self._slabs.keep(sentences.ids), weights
 
 
 def number_corpus(

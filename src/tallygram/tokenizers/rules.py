@@ -94,7 +94,9 @@ class Rules:
         """
         after, action = self.moves.astype(np.int64) & 0xF0, self.moves & 3
         inside, stays = np.arange(256) >= 16, after > 0
-        cuts = np.where(inside & stays, 2 * (action == START) - 2 * (action == MERGE), inside != stays)
+        cuts = np.where(
+            inside & stays, 2 * (action == START) - 2 * (action == MERGE), inside != stays
+        )
         mergeable = np.isin(after, np.flatnonzero(cuts < 0) & 0xF0)
         if (cuts[mergeable] != 2).any():
             raise ValueError("the automaton merges tokens that it has not started")

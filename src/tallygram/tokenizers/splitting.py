@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Octets
-from tallygram.base.intrinsics import address_of, below, bit_length, load_word, raw
+from tallygram.base.intrinsics import address_of, below, bytes_before, load_word, raw
 from tallygram.base.jit import inline, kernel
 
 BYTEWISE = 1  # the automaton reads bytes
@@ -54,9 +54,9 @@ def line_end(text: bytes, position: int) -> int:
     """Where the next LF is, or the end of the text. Eight bytes are tested at once."""
     while position < len(text):
         word = eight_bytes(text, position) ^ 0x0A0A0A0A0A0A0A0A
-        zeros = (word - 0x0101010101010101 & ~word) >> 7 & 0x0101010101010101
-        if zeros:
-            return position + (bit_length(zeros & -zeros) >> 3)
+        before = bytes_before(word - 0x0101010101010101 & ~word)
+        if before < 8:
+            return position + before
         position += 8
     return len(text)
 
@@ -115,5 +115,7 @@ def _character(text: bytes, at: int) -> tuple[int, int]:
     if lead < 0xC0:
         return lead if lead < 0x80 else 0xFFFD, 1
     width, word = 2 + (lead >= 0xE0) + (lead >= 0xF0), eight_bytes(text, at)
-    code = (lead & 0x7F >> width) << 18 | word << 4 & 0x3F000 | word >> 10 & 0xFC0 | word >> 24 & 0x3F
+    code = (
+        (lead & 0x7F >> width) << 18 | word << 4 & 0x3F000 | word >> 10 & 0xFC0 | word >> 24 & 0x3F
+    )
     return code >> 6 * (4 - width), width

@@ -12,7 +12,7 @@ from tallygram.base.arrays import Array, Ids, Indices, offsets_of
 from tallygram.base.errors import TallygramError
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.escapes import MARKERS, readable, unescape
-from tallygram.tokenizers.lookup import END, FULL, START, UNKNOWN, look_up
+from tallygram.tokenizers.lookup import END, FULL, SLOT, START, UNKNOWN, look_up
 
 _MAX_BYTES = (1 << 31) - 1
 
@@ -26,7 +26,7 @@ class Table:
         if spelling_bytes > _MAX_BYTES:
             raise TallygramError("the distinct tokens pass the limit of 1 GiB; cut the text finer")
         self.arrays = (
-            np.zeros(2 << (tokens * 3 // 2).bit_length(), np.int64),
+            np.zeros(SLOT * max(2 * tokens, 4096), np.int64),
             np.empty(spelling_bytes, np.uint8),
             np.zeros(tokens + 1, np.uint32),
         )

@@ -5,14 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Singles
+from tallygram.base.arrays import Ids, Indices
 from tallygram.base.errors import TallygramError, excerpt
 from tallygram.base.workers import Workers
-from tallygram.formats.arpa.rows import Lines, parse_rows
+from tallygram.formats.arpa.rows import parse_rows
 from tallygram.formats.arpa.sections import Sections
-from tallygram.ngram.assembly import Assembly
+from tallygram.ngram.assembly import Assembly, Batch
 from tallygram.ngram.mending import Grams, RepeatedGramError
 from tallygram.ngram.trie import Trie
+from tallygram.text.files import Lines
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
@@ -24,11 +25,11 @@ def read_arpa(chunks: Iterable[bytes], source: str, workers: Workers) -> tuple[V
     sections = Sections(chunks, source)
     words = _Words(sections.lines(1))
     sections.check_count(1, words.rows)
-    assembly = Assembly(words.probabilities, words.backoffs, workers)
+    assembly = Assembly(len(sections.counts), words.unigrams, words.hashes, workers)
     try:
         for order in range(2, len(sections.counts) + 1):
             rows = assembly.add_order(
-                partial(words.grams, order), sections.lines(order), sections.counts[order - 1]
+                partial(words.batch, order), sections.lines(order), sections.counts[order - 1]
             )
             sections.check_count(order, rows)
         sections.check_end()
@@ -42,38 +43,49 @@ class _Words:
     """The unigrams. The markers get the first ids, and the other words keep the file's order."""
 
     def __init__(self, section: Iterator[Lines]) -> None:
-        # No word is a space, so to find id 0 in this table is to find nothing.
-        table = Table.growing(b" ", *MARKERS)
-        parts: list[tuple[Ids, Singles, Singles]] = [(np.zeros(0, np.uint32), *np.zeros((2, 0)))]
-        listed = np.zeros(0, bool)
+        table = Table.growing(b" ", *MARKERS)  # no word is a space, so here id 0 means absent
+        listed, parts = np.zeros(0, bool), []
         for lines in section:
             rows = parse_rows(lines, 1)
             ids = table.add(lines.data, rows.spans)
             listed = np.pad(listed, (0, table.size - len(listed)))
             repeated = np.ones(len(ids), bool)
             repeated[np.unique(ids, return_index=True)[1]] = False
-            if (repeated := repeated | listed[ids]).any():
-                raise lines.error(rows.spans[repeated][0, 0], "this word has a row already")
+            for start, _ in rows.spans[repeated | listed[ids]]:
+                raise lines.error(start, "this word has a row already")
             listed[ids] = True
-            parts.append((ids, rows.probabilities, rows.backoffs))
-        ids, probabilities, backoffs = map(np.concatenate, zip(*parts, strict=True))
-        self.rows, self._spelled = len(ids), table.vocabulary()
-        kept = np.arange(1, table.size)
-        capitals = self._spelled.id("<UNK>") if 1 not in ids else 0
-        kept = kept[kept != capitals]
-        self._numbering = np.zeros(table.size, np.uint32)  # so <UNK> becomes <unk>
-        self._numbering[kept] = np.arange(len(kept))
-        self.vocabulary = self._spelled.select(kept)
-        self.probabilities, self.backoffs = np.zeros((2, len(kept)), np.float32)
-        self.probabilities[: len(MARKERS)] = _ABSENT
-        self.probabilities[self._numbering[ids]] = probabilities
-        self.backoffs[self._numbering[ids]] = backoffs
+            parts.append((ids, rows))
+        self.rows, self._spelled = int(listed.sum()), table.vocabulary()
 
-    def grams(self, order: int, lines: Lines) -> Grams:
+        kept = np.arange(1, table.size)
+        if not listed[1:2].any():
+            kept = kept[kept != self._spelled.id("<UNK>")]
+        numbering = np.zeros(table.size, np.uint32)  # so that <UNK>, if not kept, is <unk>
+        numbering[kept] = np.arange(len(kept))
+        self.vocabulary, self.hashes = self._spelled.select(kept), np.zeros(len(kept), np.int64)
+        self.unigrams = Grams(numbering[kept, None], *np.zeros((2, len(kept)), np.float32))
+        self.unigrams.probabilities[: len(MARKERS)] = _ABSENT
+        for ids, rows in parts:
+            self.unigrams.probabilities[numbering[ids]] = rows.probabilities
+            self.unigrams.backoffs[numbering[ids]] = rows.backoffs
+            self.hashes[numbering[ids]] = rows.hashes[2]
+
+    def batch(self, order: int, lines: Lines) -> Batch:
         rows = parse_rows(lines, order)
-        ids = self._spelled.ids(lines.data, rows.spans)
-        if not ids.all():
-            start, end = rows.spans[ids == 0][0]
-            raise lines.error(start, f"{excerpt(lines.data[start:end])} is not among the 1-grams")
-        words = self._numbering.take(ids, mode="clip").reshape(-1, order)
-        return Grams(words, rows.probabilities, rows.backoffs)
+        spans = rows.spans.view(np.int64).reshape(-1, order)  # each start and end as one item
+
+        def in_full(chosen: Indices) -> Ids:
+            return self._ids(lines, spans[chosen]).reshape(-1, order)
+
+        last = self._ids(lines, spans[:, -1].copy())
+        return Batch(last, rows.probabilities, rows.backoffs, rows.hashes, in_full)
+
+    def _ids(self, lines: Lines, packed_spans: Indices) -> Ids:
+        spans = packed_spans.reshape(-1).view(np.uint32).reshape(-1, 2)
+        ids = self.vocabulary.ids(lines.data, spans)
+        if not ids.all():  # <unk> itself, or a word that has no row
+            unknown = spans[ids == 0]
+            for start, end in unknown[self._spelled.ids(lines.data, unknown) == 0]:
+                word = excerpt(lines.data[start:end])
+                raise lines.error(start, f"{word} is not among the 1-grams")
+        return ids

@@ -5,8 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from tallygram.base.errors import TallygramError
 from tallygram.base.options import MAX_ORDER, MAX_TOKENS
-from tallygram.formats.arpa.rows import Lines
-from tallygram.text.files import count_lines, line_blocks
+from tallygram.text.files import Lines, line_blocks
 
 _DATA = re.compile(rb"^[ \t]*\\data\\\s*\n", re.MULTILINE)
 _VARIANT = re.compile(rb"\s*([qi]ARPA)\b")
@@ -17,8 +16,8 @@ _MAX_PROSE_BYTES = 1 << 20
 
 class Sections:
     def __init__(self, chunks: Iterable[bytes], source: str) -> None:
-        self._blocks = (Lines(data, source, line) for line, data in line_blocks(chunks, source))
-        self._ahead = Lines(b"", source, 1)  # what has been read from the file and not yet used
+        self._blocks = line_blocks(chunks, source)
+        self._ahead = Lines(b"", source, 1, 0)  # what has been read from the file and not yet used
         self._find_header()
         self.counts: list[int] = []
         while not (line := self._line()).data.lstrip().startswith(b"\\"):
@@ -41,7 +40,7 @@ class Sections:
         last = self._ahead.first + self.counts[order - 1]  # the heading cannot come before this
         while True:
             data = self._fill().data
-            near = self._ahead.first + count_lines(data) > last
+            near = self._ahead.first + self._ahead.count > last
             if near and (heading := _HEADING.search(b"\n" + data)):
                 yield self._take(heading.start())
                 self._heading = self._line()
@@ -86,9 +85,8 @@ class Sections:
         return self._ahead
 
     def _take(self, size: int) -> Lines:
-        data, source, first = self._ahead.data, self._ahead.source, self._ahead.first
-        self._ahead = Lines(data[size:], source, first + count_lines(data[:size]))
-        return Lines(data[:size], source, first)
+        taken, self._ahead = self._ahead.cut(size)
+        return taken
 
     def _line(self) -> Lines:
         """The next that is not blank."""
