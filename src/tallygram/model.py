@@ -58,10 +58,11 @@ class LanguageModel:
         return self.tokenizer.vocabulary
 
     def __repr__(self) -> str:
-        return f"<LanguageModel: {self.predictor.kind}, {len(self.vocabulary):,} {self.tokenizer.name} tokens>"
+        tokens = f"{len(self.vocabulary):,} {self.tokenizer.name} tokens"
+        return f"<LanguageModel: {self.predictor.kind}, {tokens}>"
 
     def score(self, text: str, bos: bool = True, eos: bool = True) -> float:
-        """The log10 probability of a text. `bos` and `eos` say whether it starts and ends a line."""
+        """A text's log10 probability. `bos` and `eos` say whether it starts and ends a line."""
         if self._check or not isinstance(text, str):
             self._accept(text)
         return self._score(text, bos, eos)
@@ -127,7 +128,7 @@ class LanguageModel:
     def predict(
         self, text: str = "", k: int = options.PREDICTIONS, *, bos: bool = True
     ) -> list[tuple[str, float]]:
-        """The k likeliest next tokens, with their probabilities. They may include </s> and <unk>."""
+        """The k likeliest next tokens, </s> and <unk> among them, with their probabilities."""
         require(k >= 1, "k must be at least 1")
         predictor, ids = self.predictor, self.tokenizer.prompt_ids(self._accept(text))
         best, scores = predictor.top(predictor.follow(predictor.start(bos), ids), k)
@@ -196,7 +197,7 @@ class LanguageModel:
         return self.predictor.start(bos)
 
     def advance(self, state: State, token: str | int) -> tuple[float, State]:
-        """A token's score and the state after it. The token is spelled as in `vocabulary`, or an id."""
+        """The score of a token, given by its spelling or its id, and the state after it."""
         if isinstance(token, str):
             return self.predictor.advance(state, self.tokenizer.token_id(token))
         require(0 <= operator.index(token) < self.predictor.size, "the token id is out of range")

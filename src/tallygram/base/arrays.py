@@ -50,7 +50,7 @@ class Spool:
 
 
 class Slabs:
-    """Keeps many small arrays inside a few large ones, which have huge pages and are truly freed."""
+    """Keeps small arrays inside a few large ones, which get huge pages and are truly freed."""
 
     def __init__(self) -> None:
         self._rest = np.empty(0, np.uint8)
@@ -64,7 +64,7 @@ class Slabs:
 
 
 def log10(values: Array) -> Singles:
-    """In single precision, through the natural logarithm, which NumPy vectorises on more processors."""
+    """In single precision, and by the natural logarithm, which NumPy vectorises more widely."""
     logs = values.astype(np.float32)
     with np.errstate(divide="ignore"):
         np.log(logs, out=logs)

@@ -3,10 +3,16 @@
 from collections.abc import Callable
 from typing import Any, cast
 
+import numpy as np
 from llvmlite import ir
 from numba import config, types
 from numba.core import cgutils
 from numba.extending import intrinsic
+
+# NumPy's casts, typed as kernels see their results. Arithmetic on unsigned values stays unsigned,
+# so kernels widen what they load.
+int64 = cast(Callable[[Any], int], np.int64)
+float32 = cast(Callable[[Any], float], np.float32)
 
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 

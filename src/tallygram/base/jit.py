@@ -51,7 +51,7 @@ def bound(
 
 
 def _load_without_the_compiler(compiled: Any) -> None:
-    """Before it reads its cache Numba imports its whole compiler, a third of a short command's time.
+    """Before it reads its cache Numba imports its compiler: a third of a short command's time.
 
     Kernels that never allocate need none of it. A Numba that lacks these names is left as it is.
     """

@@ -131,8 +131,7 @@ def _explained(lm: "LanguageModel", text: str, json: bool, bos: bool, eos: bool)
     total = sum(row.score for row in rows)
     if json:
         return as_json({"score": total, "tokens": [row._asdict() for row in rows]})
-    cells = (
-        f"{lm.tokenizer.spelled(row.token)} {row.score:.4f} {'unknown' if row.unknown else row.order}"
-        for row in rows
-    )
-    return "\t".join([f"{total:.6f}", *cells])
+    cells = [f"{total:.6f}"]
+    for token, _, score, order, unknown in rows:
+        cells.append(f"{lm.tokenizer.spelled(token)} {score:.4f} {'unknown' if unknown else order}")
+    return "\t".join(cells)

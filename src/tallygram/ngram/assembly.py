@@ -11,7 +11,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from tallygram.base.arrays import Ids, Indices, Singles, Slabs, Spool
-from tallygram.base.intrinsics import raw
+from tallygram.base.intrinsics import int64, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
@@ -147,7 +147,7 @@ def _make_records(
     for i in range(len(contexts)):
         records[i, records.shape[1] - 1] = hashes[i]
         records[i, 0] = contexts[i] << 32 | words[i]
-        records[i, 1] = np.int64(backoffs[i]) << 32 | probabilities[i]
+        records[i, 1] = int64(backoffs[i]) << 32 | probabilities[i]
 
 
 @kernel

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tallygram.base.arrays import Array, Doubles, Ids, Indices, Singles, Spool
-from tallygram.base.intrinsics import address_of, below, prefetch, raw
+from tallygram.base.intrinsics import address_of, below, int64, prefetch, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
@@ -150,10 +150,10 @@ def _gather(ids: Ids, positions: Ids, order: int, columns: Ids) -> None:
     """Column j gets the tokens at `positions + j - 1`. Before the first comes </s>."""
     rows, last, cells = len(positions), len(ids) - 1, raw(columns)
     for row in range(rows):
-        ahead = address_of(ids) + 4 * np.int64(raw(positions)[min(row + _LOOKAHEAD, rows - 1)])
+        ahead = address_of(ids) + 4 * int64(raw(positions)[min(row + _LOOKAHEAD, rows - 1)])
         prefetch(ahead - 4)
         prefetch(ahead + 4 * order - 4)
-        position = np.int64(raw(positions)[row])
+        position = int64(raw(positions)[row])
         cells[row] = ids[position - 1]
         for j in range(order):
             cells[(j + 1) * rows + row] = raw(ids)[min(position + j, last)]
@@ -163,7 +163,7 @@ def _gather(ids: Ids, positions: Ids, order: int, columns: Ids) -> None:
 def _fetch(column: Ids, keys: Indices) -> None:
     """Turn row numbers into keys, by the words of this column."""
     for i in range(len(keys)):
-        keys[i] |= np.int64(raw(column)[keys[i]]) << 32
+        keys[i] |= int64(raw(column)[keys[i]]) << 32
 
 
 @kernel
@@ -189,10 +189,10 @@ def _scan(
     node, alive, previous = -1, 0, -1
     count = strangers = bounds[0] = 0
     for i in range(len(keys)):
-        row, word, owner = keys[i] & ROW, keys[i] >> 32, np.int64(raw(owners)[i])
+        row, word, owner = keys[i] & ROW, keys[i] >> 32, int64(raw(owners)[i])
         same = ~below(previous, owner << 31 | word)  # a mask: counts carry on within a node
         previous, node = owner << 31 | word, node + 1 + same
-        weight, before = np.int64(raw(weights)[row]) if len(weights) else 1, raw(befores)[row]
+        weight, before = int64(raw(weights)[row]) if len(weights) else 1, raw(befores)[row]
         stranger = raw(last_seen)[before] != np.uint32(stamp + node)
         raw(last_seen)[before] = stamp + node
         count = (count & same) + weight

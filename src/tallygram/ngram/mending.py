@@ -52,7 +52,7 @@ def _with_fillers(given: Grams, needed: Ids) -> Grams:
     first[1:] = (grams.words[rows[1:]] != grams.words[rows[:-1]]).any(axis=1)
     for repeated in rows[~first & (rows < len(given.words))]:
         raise RepeatedGramError(grams.words[repeated].tolist())
-    return Grams(*(column[rows[first]] for column in grams))
+    return Grams._make(column[rows[first]] for column in grams)
 
 
 def _rebuilt(old: Trie, additions: list[Grams], workers: Workers) -> Trie:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from tallygram.base.arrays import Array, Indices, Singles
-from tallygram.base.intrinsics import load_float, scratch
+from tallygram.base.intrinsics import float32, load_float, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
 from tallygram.ngram.scoring import read_state
@@ -36,20 +36,20 @@ def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) 
     lows, highs = scratch(MAX_ORDER, np.int64), scratch(MAX_ORDER, np.int64)
     weights = scratch(MAX_ORDER, np.float64)
     length = _successors(trie, state, lows, highs, weights)
-    count, floor, last = 0, np.float32(-np.inf), -1  # the score and word to beat
+    count, floor, last = 0, float32(-np.inf), -1  # the score and word to beat
     for n in range(length, -1, -1):
         level, weight, node = trie[n], weights[n], lows[n]
         while node < highs[n]:
             block = node >> PEAK_BITS
-            if np.float32(weight + load_float(level.summits + 4 * (block >> PEAK_BITS))) < floor:
+            if float32(weight + load_float(level.summits + 4 * (block >> PEAK_BITS))) < floor:
                 node = (block >> PEAK_BITS) + 1 << 2 * PEAK_BITS
                 continue
             first, node = node, min(block + 1 << PEAK_BITS, highs[n])
-            peak = np.float32(weight + load_float(level.peaks + 4 * block))
+            peak = float32(weight + load_float(level.peaks + 4 * block))
             if peak < floor or (peak == floor and _word(trie, n, first) > last):
                 continue
             for candidate in range(first, node):
-                score = np.float32(weight + probability_of(trie, n, candidate))
+                score = float32(weight + probability_of(trie, n, candidate))
                 if score < floor:
                     continue
                 word = _word(trie, n, candidate)

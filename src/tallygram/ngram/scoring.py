@@ -6,7 +6,7 @@ A state is `bytes`: for the last one, two, ... tokens, their node as an int64.
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets, Singles
-from tallygram.base.intrinsics import address_of, load_word, raw, scratch
+from tallygram.base.intrinsics import address_of, float32, int64, load_word, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
 from tallygram.ngram.search import find_all, find_one
@@ -75,7 +75,7 @@ def score_ids(trie: Array, ids: Ids, bos: bool, scores: Singles, orders: Octets)
             paid[payers[j] >> 8] += backoff_of(trie, payers[j] & 0xFF, contexts[j])
         for i in range(history, size):
             own = probability_of(trie, lengths[i] - 1, nodes[i])
-            score = np.float32((paid[i] + own) if tokens[i] != START else 0.0)
+            score = float32((paid[i] + own) if tokens[i] != START else 0.0)
             total += score
             if len(scores):
                 raw(scores)[first - history + i] = score
@@ -94,7 +94,7 @@ def follow(trie: Array, state: bytes, ids: Ids, nodes: Indices) -> tuple[float, 
     length *= first == 0
     score = 0.0
     for word in ids[first:]:
-        matched, score, node = 1, 0.0, np.int64(word)
+        matched, score, node = 1, 0.0, int64(word)
         for n in range(length):
             context, nodes[n] = nodes[n], node
             low, high = children_of(trie, n, context)
@@ -111,7 +111,7 @@ def follow(trie: Array, state: bytes, ids: Ids, nodes: Indices) -> tuple[float, 
         if low < high or backoff_of(trie, length - 1, nodes[length - 1]) != 0:
             break
         length -= 1
-    return np.float32(score), length
+    return float32(score), length
 
 
 @inline

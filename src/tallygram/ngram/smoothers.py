@@ -16,7 +16,7 @@ from typing import Literal
 import numpy as np
 
 from tallygram.base.arrays import Array, Doubles, Ids, Indices, Singles, exp10, log10
-from tallygram.base.intrinsics import below, raw
+from tallygram.base.intrinsics import below, int64, raw
 from tallygram.base.jit import kernel
 
 STUPID_BACKOFF = 0.4
@@ -56,11 +56,6 @@ def rule_for(smoothing: str, counts_of_counts: Indices, pseudo: float, share: fl
         case "stupid-backoff":
             return Rule(combine="stupid")
     return Rule()  # maximum likelihood
-
-
-def is_stupid_backoff(backoffs: Singles) -> bool:
-    """Whether these are its back-offs, which no model of probabilities has throughout."""
-    return bool(np.allclose(backoffs, np.log10(STUPID_BACKOFF), rtol=0, atol=1e-6))
 
 
 def _modified_discounts(t: list[Fraction]) -> tuple[float, ...]:
@@ -109,7 +104,7 @@ def combine(
 ) -> tuple[Singles, Singles]:
     """The probabilities and back-offs, given the order below's. All three are log10."""
     if rule.combine == "stupid":
-        return log10(terms), log10(np.full(len(weights), STUPID_BACKOFF))
+        return log10(terms), log10(np.where(weights < 1, STUPID_BACKOFF, 1))
     if rule.combine == "interpolate":
         return log10(terms + weights[contexts] * exp10(lower)), log10(weights)
     # Katz: only unseen words back off, and they share the weight. Where the order below has
@@ -128,7 +123,7 @@ def number_contexts(offsets: Ids, contexts: Indices) -> None:
     for i in range(len(contexts)):
         contexts[i] = 0
     for context in range(len(offsets) - 1):
-        first = np.int64(offsets[context] - offsets[0])
+        first = int64(offsets[context] - offsets[0])
         if first < len(contexts):
             raw(contexts)[first] = context
     latest = 0
@@ -154,7 +149,7 @@ def _discount(
     share, per_type, reserve = constants
     for i in range(len(counts)):
         count, context = np.float64(counts[i]), contexts[i]
-        terms[i] = share * (count - raw(discounts)[np.int64(min(count, len(discounts) - 1.0))])
+        terms[i] = share * (count - raw(discounts)[int64(min(count, len(discounts) - 1.0))])
         raw(totals)[context] += count + per_type * (count > 0)
         raw(weights)[context] += terms[i] * (not len(kept) or kept[i])
     for h in range(len(totals)):

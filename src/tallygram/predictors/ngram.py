@@ -5,10 +5,11 @@ from typing import Self
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Octets, Singles
+from tallygram.base.arrays import Ids, Octets, Singles, exp10
 from tallygram.base.errors import TallygramError
 from tallygram.ngram.ranking import best_successors, fill_distribution
 from tallygram.ngram.scoring import follow, score_ids
+from tallygram.ngram.smoothers import STUPID_BACKOFF
 from tallygram.ngram.trie import Level, Trie
 from tallygram.predictors.predictor import Predictor, Ranking, State
 from tallygram.storage.container import Tree
@@ -25,6 +26,19 @@ class NgramPredictor(Predictor):
         """`estimation` records how the probabilities were made: the smoother, its constants."""
         self.trie, self.estimation = trie, estimation
         self._table, self._order = trie.table, trie.order
+
+    @classmethod
+    def imported(cls, trie: Trie) -> Self:
+        """For a format that names no smoother. Stupid back-off gives itself away by its weights."""
+        predictor = cls(trie, {})
+        charges = trie.backoffs(1)[:] if trie.order > 1 else np.zeros(0)
+        charges = 10.0 ** charges[charges != 0].astype(np.float64)
+        if len(charges) and np.allclose(charges, STUPID_BACKOFF, rtol=0, atol=1e-6):
+            total = exp10(predictor.distribution(predictor.start())).sum()
+            return (
+                predictor if abs(total - 1) < 1e-4 else cls(trie, {"smoothing": "stupid-backoff"})
+            )
+        return predictor
 
     @property
     def size(self) -> int:

@@ -78,7 +78,7 @@ class Predictor(ABC):
     def from_tree(cls, tree: Tree) -> Self: ...
 
 
-def best_of(scores: Singles, k: int) -> Array:
+def best_of(scores: Array, k: int) -> Array:
     """The indices of the k highest finite scores, highest first and ties by index."""
     floor = np.partition(scores, -k)[-k] if k < len(scores) else -np.inf
     above = np.flatnonzero(scores > floor)

@@ -55,14 +55,15 @@ def count(
         pieces = workers.map(partial(_commonest, corpus, order, k), shards)
         found = list(track(pieces, "Counting", len(shards)))
 
-    unigrams = np.arange(len(corpus.counts), dtype=np.uint32)[:, None], corpus.counts
+    unigrams = (
+        np.arange(len(corpus.counts), dtype=np.uint32)[:, None],
+        corpus.counts.astype(np.int64),
+    )
     grams, totals = map(np.concatenate, zip(*(found or [unigrams]), strict=True))
-    best = best_of(totals, min(k or len(totals), np.count_nonzero(totals)))
+    best = best_of(totals, min(k or len(totals), int(np.count_nonzero(totals))))
     spelled = np.array(corpus.vocabulary[:], object)
     columns = [spelled[column].tolist() for column in grams[best].T]
-    return list(
-        zip(zip(*columns, strict=True), totals[best].astype(np.int64).tolist(), strict=True)
-    )
+    return list(zip(zip(*columns, strict=True), totals[best].tolist(), strict=True))
 
 
 def _positions(ids: Ids, prefix: list[int]) -> Ids:

@@ -78,14 +78,12 @@ def _from_arpa(
     from tallygram.base.workers import thread_pool
     from tallygram.formats.arpa.reader import read_arpa
     from tallygram.model import LanguageModel
-    from tallygram.ngram.smoothers import is_stupid_backoff
     from tallygram.predictors.ngram import NgramPredictor
     from tallygram.tokenizers.tokenizer import Tokenizer
 
     with thread_pool(threads) as workers:
         vocabulary, trie = read_arpa(chunks, name, workers)
-    stupid = trie.order > 1 and is_stupid_backoff(trie.backoffs(1)[:])
-    predictor = NgramPredictor(trie, {"smoothing": "stupid-backoff"} if stupid else {})
+    predictor = NgramPredictor.imported(trie)
     tokenizer = Tokenizer.built_in("space").with_vocabulary(vocabulary)
     return LanguageModel(tokenizer, predictor, {"tokenizer_assumed": True}, origin)
 

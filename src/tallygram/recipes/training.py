@@ -138,7 +138,7 @@ def _thresholds(prune: int | str | Sequence[int], order: int) -> list[int]:
 def _listed(
     vocab: FilePath | Iterable[str], tokenizer: Tokenizer, encoding: str | None
 ) -> Vocabulary:
-    """A file has a token on each line, spelled as `tallygram vocab` does; more columns are ignored."""
+    """A file's lines each start with a token, spelled as `tallygram vocab` spells it."""
     if isinstance(vocab, str | os.PathLike):
         lines = (line.encode().split() for line in read(vocab, encoding=encoding, field=""))
         words = [fields[0] for fields in lines if fields]

@@ -44,7 +44,8 @@ class Generation:
         self._start = _Draft(0.0, (), state, frozenset(ids.tolist() if self._penalised else ()))
 
     def sample(self, max_tokens: int, random: np.random.Generator) -> list[int]:
-        draft, ids, whole = self._start, [], 0
+        ids: list[int] = []
+        draft, whole = self._start, 0
         while len(ids) < max_tokens and ids[-1:] != [END]:
             if (token := self._choice(draft).draw(random)) is None:
                 break

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets
-from tallygram.base.intrinsics import scratch
+from tallygram.base.intrinsics import int64, scratch
 from tallygram.base.jit import bound, kernel
 from tallygram.ngram.scoring import score_ids
 from tallygram.predictors.ngram import NgramPredictor
@@ -53,6 +53,6 @@ def _score(
     if len(text) > _SHORT:
         return np.nan
     work, flags = scratch(_WORK, np.uint32), flags | CLOSED * eos
-    count = encode(classes, steps, slots, spelling, offsets, text, flags, np.int64(-1), work)[0]
+    count = encode(classes, steps, slots, spelling, offsets, text, flags, int64(-1), work)[0]
     no_scores, no_orders = scratch(1, np.float32)[:0], scratch(1, np.uint8)[:0]
     return score_ids(trie, work[:count], bos, no_scores, no_orders) if count else np.nan

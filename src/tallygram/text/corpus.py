@@ -17,7 +17,7 @@ from tallygram.text.records import looks_like_records, texts_of_records
 Source = FilePath | Iterable[str] | Iterable[os.PathLike[str]]
 
 _ARPA_HEADER = re.compile(rb"\\data\\\s+ngram\s+1\s*=")
-_WIDE_LETTERS = re.compile(rb"(?:[ -~]\0){6}|\A(?:[^\0]\0)*\n\0|\A(?:\0[^\0])*\0\n")
+_WIDE_LETTERS = re.compile(rb"(?:[ -~]\0+){6}|\A(?:[^\0]\0)*\n\0|\A(?:\0[^\0])*\0\n")
 _SNIFF_BYTES = 1 << 12
 
 

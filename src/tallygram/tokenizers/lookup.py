@@ -7,7 +7,7 @@ every token is recognised from its slot alone. An empty slot is zero.
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets
-from tallygram.base.intrinsics import address_of, below, load_word, prefetch, raw, scratch
+from tallygram.base.intrinsics import address_of, below, int64, load_word, prefetch, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.tokenizers.splitting import head, split
 
@@ -32,7 +32,7 @@ def look_up(
     size: int,
     ids: Ids,
 ) -> int:
-    """Write the id of each start and end in `spans`. Token i is `spelling[offsets[i]:offsets[i + 1]]`.
+    """Write the id of each start and end in `spans`. `offsets` cuts `spelling` into tokens.
 
     With `size` negative, a new token is UNKNOWN. Otherwise it is added after the `size` tokens
     there, and the result is the new size, or FULL when `offsets` or `spelling` has no more room.
@@ -42,13 +42,13 @@ def look_up(
     for first in range(0, len(spans) // 2, _BATCH):
         batch = min(_BATCH, len(spans) // 2 - first)
         for i in range(batch):
-            start, end = np.int64(cuts[2 * (first + i)]), np.int64(cuts[2 * (first + i) + 1])
+            start, end = int64(cuts[2 * (first + i)]), int64(cuts[2 * (first + i) + 1])
             heads[i], necks[i], hashed = sketch(text, start, end)
             homes[i] = SLOT * ((hashed >> 33 & 0x7FFFFFFF) * (len(slots) // SLOT) >> 31)
             prefetch(address_of(slots) + 8 * homes[i])
             prefetch(address_of(slots) + 8 * (homes[i] + 2 * SLOT - 1))
         for i in range(batch):
-            start, end = np.int64(cuts[2 * (first + i)]), np.int64(cuts[2 * (first + i) + 1])
+            start, end = int64(cuts[2 * (first + i)]), int64(cuts[2 * (first + i) + 1])
             slot = homes[i]
             while True:
                 tag = table[slot + 2]
@@ -61,7 +61,7 @@ def look_up(
                     break
                 slot = slot + SLOT if slot + SLOT < len(slots) else 0
             if not tag and size >= 0:
-                shift = np.int64(offsets[size]) - start
+                shift = int64(offsets[size]) - start
                 if size + 1 == len(offsets) or end + shift > len(spelling):
                     return FULL
                 for at in range(start, end):
@@ -88,9 +88,9 @@ def encode(
 ) -> tuple[int, int, int, int, int]:
     """Split, look up and frame in one call, which matters when the text is one sentence.
 
-    `work` is six rows of `len(text) + 2`. The ids fill the first two; then come each line's end
-    among the ids, each token's start and end, and its id without framing. Returns the number of ids,
-    the three numbers of `split`, and that of `look_up`.
+    `work` is six rows of `len(text) + 2`. Two hold the ids; one each line's end among the ids; two
+    each token's start and end; and one its id without framing. Returns the number of ids, the
+    three numbers of `split`, and that of `look_up`.
     """
     row = len(text) + 2
     line_ends, spans, unframed = work[2 * row :], work[3 * row :], work[5 * row :]
@@ -99,7 +99,7 @@ def encode(
     ids, plain = raw(work), raw(unframed)
     count = first = 0
     for line in range(lines):
-        last = np.int64(line_ends[line])
+        last = int64(line_ends[line])
         ids[count] = START
         count += last > first and flags & FRAMED != 0
         for i in range(first, last):

@@ -92,7 +92,8 @@ def number_corpus(
 
     workers.run(renumber, range(len(pieces)))
     weights = np.concatenate([weights for _, _, weights in pieces])
-    return NumberedCorpus(corpus, weights, np.bincount(final, counts), merged.select(chosen))
+    counts = np.bincount(final, counts).astype(np.float64)
+    return NumberedCorpus(corpus, weights, counts, merged.select(chosen))
 
 
 def _check_size(positions: int, weight: float) -> None:

@@ -97,9 +97,6 @@ class Rules:
         cuts = np.where(
             inside & stays, 2 * (action == START) - 2 * (action == MERGE), inside != stays
         )
-        mergeable = np.isin(after, np.flatnonzero(cuts < 0) & 0xF0)
-        if (cuts[mergeable] != 2).any():
-            raise ValueError("the automaton merges tokens that it has not started")
         return np.concatenate((after, cuts)).astype(np.int16)
 
     def kind(self, character: str) -> int:
@@ -121,7 +118,11 @@ class Rules:
         if not 256 <= runs.sum() <= _CODE_POINTS or classes.max() > 15 or moves.shape != (256,):
             raise ValueError("the tokenizer's tables are out of range")
         classes = np.repeat(classes.astype(np.uint8), runs)
-        return cls(classes, moves, bool(tree["bytewise"]), bool(tree["markers"]))
+        rules = cls(classes, moves, bool(tree["bytewise"]), bool(tree["markers"]))
+        after, cuts = rules.steps.reshape(2, -1)
+        if (cuts[np.isin(after, np.flatnonzero(cuts < 0) & 0xF0)] != 2).any():
+            raise ValueError("the automaton merges tokens that it has not started")
+        return rules
 
 
 @cache

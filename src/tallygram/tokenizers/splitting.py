@@ -1,9 +1,7 @@
 """Kernels that cut UTF-8 into lines and tokens, by the tables of `rules`."""
 
-import numpy as np
-
 from tallygram.base.arrays import Array, Ids, Octets
-from tallygram.base.intrinsics import address_of, below, bytes_before, load_word, raw
+from tallygram.base.intrinsics import address_of, below, bytes_before, int64, load_word, raw
 from tallygram.base.jit import inline, kernel
 
 BYTEWISE = 1  # the automaton reads bytes
@@ -34,7 +32,7 @@ def split(
         at, state, before = first, 0, cuts
         while at < last:
             raw(spans)[cuts] = raw(spans)[cuts + 1] = at  # written ahead; a step keeps 0, 1 or 2
-            code = np.int64(raw(text)[at])
+            code = int64(raw(text)[at])
             if code < decoded_from:
                 step, at = state + raw(classes)[code], at + 1
             else:
@@ -111,7 +109,7 @@ def _is_blank(text: bytes, at: int, classes: Octets) -> bool:
 @inline
 def _character(text: bytes, at: int) -> tuple[int, int]:
     """The code point that starts here, and its bytes. A byte inside a character is U+FFFD."""
-    lead = np.int64(raw(text)[at])
+    lead = int64(raw(text)[at])
     if lead < 0xC0:
         return lead if lead < 0x80 else 0xFFFD, 1
     width, word = 2 + (lead >= 0xE0) + (lead >= 0xF0), eight_bytes(text, at)

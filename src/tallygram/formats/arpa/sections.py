@@ -60,16 +60,17 @@ class Sections:
 
     def _find_header(self) -> None:
         source, skipped = self._ahead.source, 0
-        for self._ahead in self._blocks:
-            if variant := _VARIANT.match(self._ahead.data):
+        for block in self._blocks:
+            self._ahead = block
+            if variant := _VARIANT.match(block.data):
                 cause = (
                     f"this is IRSTLM's {variant[1].decode()}; its compile-lm --text=yes makes ARPA"
                 )
-                raise self._ahead.error(variant.start(1), cause)
-            if header := _DATA.search(self._ahead.data):
+                raise block.error(variant.start(1), cause)
+            if header := _DATA.search(block.data):
                 self._take(header.end())
                 return
-            if (skipped := skipped + len(self._ahead.data)) > _MAX_PROSE_BYTES:
+            if (skipped := skipped + len(block.data)) > _MAX_PROSE_BYTES:
                 break
         raise TallygramError(
             f"{source} is neither a Tallygram model nor ARPA, which has a line \\data\\; "

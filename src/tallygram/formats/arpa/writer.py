@@ -6,7 +6,7 @@ from typing import BinaryIO
 import numpy as np
 
 from tallygram.base.arrays import Ids, Indices, Octets, Singles, slices
-from tallygram.base.intrinsics import address_of, bit_length, load_word, prefetch, store_word
+from tallygram.base.intrinsics import address_of, bit_length, int64, load_word, prefetch, store_word
 from tallygram.base.jit import inline, kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
@@ -67,7 +67,7 @@ def _format(
         at = _number(probabilities[row], at) if at <= limit else at
         for n in range(len(grams)):
             word = min(np.uint64(grams[n, row]), np.uint64(len(offsets) - 2))
-            start, end = np.int64(offsets[word]), np.int64(offsets[word + np.uint64(1)])
+            start, end = int64(offsets[word]), int64(offsets[word + np.uint64(1)])
             if at + end - start > limit:
                 return -1
             store_word(at, ord(" ") if n else ord("\t"))
@@ -88,9 +88,9 @@ def _format(
 def _number(value: float, at: int) -> int:
     """Write a score with up to seven decimals at an address, and return the address after it."""
     scaled = np.uint64(min(1e9, abs(value) if value > -np.inf else 99.0) * 1e7 + 0.5)
-    whole, fraction = np.int64(scaled // np.uint64(10**7)), np.int64(scaled % np.uint64(10**7))
+    whole, fraction = int64(scaled // np.uint64(10**7)), int64(scaled % np.uint64(10**7))
     store_word(at, ord("-"))
-    at += (value < 0) & (scaled > 0)
+    at += int64((value < 0) & (scaled > 0))
     if whole < 10:
         store_word(at, ord("0") + whole)
         at += 1
