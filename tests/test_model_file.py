@@ -11,7 +11,6 @@ import pytest
 from conftest import in_new_process, model_bytes, random_lines
 
 import tallygram as tg
-from tallygram.base.workers import Workers
 from tallygram.storage.columns import Floats, Packed
 
 LINES = random_lines(0)
@@ -32,13 +31,13 @@ def saved(lm, tmp_path):
 def test_packed_columns_keep_every_value(bits):
     for length in (0, 1, 64, 70_001):
         values = np.random.default_rng(bits).integers(0, 1 << bits, length)
-        assert (Packed.of(values, (1 << bits) - 1, Workers())[:] == values).all()
+        assert (Packed.of(values, (1 << bits) - 1)[:] == values).all()
 
 
 @pytest.mark.parametrize("distinct", [1, 300, 10**6])
 def test_coded_floats_lose_nothing(distinct):
     values = -np.random.default_rng(0).integers(0, distinct, 5000).astype(np.float32) / 7
-    column = Floats.coded(values, Workers())
+    column = Floats.coded(values)
     assert column[:].tobytes() == values.tobytes()
     assert (column.codes is None) == (distinct > 5000)
 

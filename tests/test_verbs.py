@@ -180,6 +180,24 @@ def test_sampling_follows_the_reshaped_distribution(lm, options, kept, power):
     assert shares == approx(weights[:kept] / weights[:kept].sum(), abs=0.025)
 
 
+@pytest.mark.parametrize("smoothing", ["kneser-ney", "katz", "mle"])
+@pytest.mark.parametrize(("history", "power"), [([], 1.0), (["w0"], 0.5), (["w1", "w0"], 2.0)])
+def test_quick_draws_follow_the_whole_distribution(smoothing, history, power, monkeypatch):
+    monkeypatch.setattr("tallygram.predictors.ngram.SMALL_VOCABULARY", 0)
+    model, draws = tg.train(random_lines(7, 3000, 600), order=3, smoothing=smoothing), 30_000
+    state, seeds = (
+        state_after(model, history),
+        np.random.default_rng(0).integers(1 << 63, size=draws),
+    )
+    weights = 10.0 ** (power * model.distribution(state))
+    tokens = [model.predictor.draw(state, power, seed) for seed in seeds.tolist()]
+    seen, expected = np.bincount(tokens, minlength=len(weights)), draws * weights / weights.sum()
+    assert not seen[expected == 0].any()
+    assert (abs(seen - expected) <= 4.5 * np.sqrt(expected) + 2).all()
+    assert abs(np.cumsum(seen - expected)).max() < 2 * np.sqrt(draws)
+    assert "<" not in "".join(model.generate(seed=seed, temperature=5) for seed in range(50))
+
+
 def test_sampling_reaches_all_of_a_large_vocabulary():
     model, random = tg.train([f"w{i}" for i in range(2000)], order=2), np.random.default_rng(0)
     assert len({model.generate(max_tokens=1, seed=random) for _ in range(3000)}) > 1300

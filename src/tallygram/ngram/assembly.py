@@ -48,7 +48,7 @@ class Assembly:
     def __init__(self, order: int, unigrams: Grams, hashes: Indices, workers: Workers) -> None:
         """Start with the unigrams and their hashes, by id."""
         self._order, self._workers = order, workers
-        self._trie = Trie.of_unigrams(unigrams.probabilities, workers)
+        self._trie = Trie.of_unigrams(unigrams.probabilities)
         self._backoffs = unigrams.backoffs  # these two are of the highest order so far
         self._directory = Directory(len(hashes))
         self._directory.add(hashes)

@@ -85,7 +85,7 @@ def _add_order(below: _Below, level: Counts, rule: Rule, top: bool, workers: Wor
         scores, offsets = scores.copy(), np.cumsum(fanouts.array)
     if below.trie is None:
         scores[START] = 0  # as lmplz writes it; nothing predicts <s>
-        trie = Trie.of_unigrams(scores, workers)
+        trie = Trie.of_unigrams(scores)
     else:
         kept_words = level.words[: len(scores)]
         trie = below.trie.deepened(backoffs.array, offsets, kept_words, scores, workers)

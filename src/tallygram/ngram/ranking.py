@@ -18,7 +18,7 @@ def fill_distribution(trie: Array, state: bytes, scores: Singles) -> None:
     """Every token's score. Each order's successors overwrite those of the order below."""
     lows, highs = scratch(MAX_ORDER, np.int64), scratch(MAX_ORDER, np.int64)
     weights = scratch(MAX_ORDER, np.float64)
-    length = _successors(trie, state, lows, highs, weights)
+    length = successors(trie, state, lows, highs, weights)
     _fill_unigrams(trie[0].probabilities, trie, weights[0], scores)
     for n in range(1, length + 1):
         for node in range(lows[n], highs[n]):
@@ -35,7 +35,7 @@ def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) 
     """
     lows, highs = scratch(MAX_ORDER, np.int64), scratch(MAX_ORDER, np.int64)
     weights = scratch(MAX_ORDER, np.float64)
-    length = _successors(trie, state, lows, highs, weights)
+    length = successors(trie, state, lows, highs, weights)
     count, floor, last = 0, float32(-np.inf), -1  # the score and word to beat
     for n in range(length, -1, -1):
         level, weight, node = trie[n], weights[n], lows[n]
@@ -46,17 +46,14 @@ def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) 
                 continue
             first, node = node, min(block + 1 << PEAK_BITS, highs[n])
             peak = float32(weight + load_float(level.peaks + 4 * block))
-            if peak < floor or (peak == floor and _word(trie, n, first) > last):
+            if peak < floor or (peak == floor and word_at(trie, n, first) > last):
                 continue
             for candidate in range(first, node):
                 score = float32(weight + probability_of(trie, n, candidate))
                 if score < floor:
                     continue
-                word = _word(trie, n, candidate)
-                wanted = word != START and (score > floor or word < last)
-                if wanted and n < length:  # a longer context has it only if the next longer has
-                    wanted = find_one(trie[n + 1].words, lows[n + 1], highs[n + 1], word) < 0
-                if wanted:
+                word = word_at(trie, n, candidate)
+                if (score > floor or word < last) and is_own(trie, n, word, length, lows, highs):
                     count = _insert(word, score, words, scores, count)
                     if count == len(words):
                         floor, last = scores[count - 1], words[count - 1]
@@ -64,7 +61,7 @@ def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) 
 
 
 @inline
-def _successors(trie: Array, state: bytes, lows: Indices, highs: Indices, weights: Array) -> int:
+def successors(trie: Array, state: bytes, lows: Indices, highs: Indices, weights: Array) -> int:
     """For each level: the state's successors there, and the back-offs paid to get down to it."""
     contexts = scratch(MAX_ORDER, np.int64)
     length = read_state(trie, state, contexts)
@@ -88,8 +85,16 @@ def _fill_unigrams(values: int, trie: Array, weight: float, scores: Singles) -> 
 
 
 @inline
-def _word(trie: Array, level: int, node: int) -> int:
+def word_at(trie: Array, level: int, node: int) -> int:
     return min(read(trie[level].words, node), trie[0].nodes - 1) if level else node
+
+
+@inline
+def is_own(trie: Array, level: int, word: int, length: int, lows: Indices, highs: Indices) -> bool:
+    """Whether a word gets its score at this level. If any longer context has it, the next has."""
+    if word == START or level == length:
+        return word != START
+    return find_one(trie[level + 1].words, lows[level + 1], highs[level + 1], word) < 0
 
 
 @inline

@@ -4,13 +4,15 @@ A node is an index into its level. A context's successors lie together in the ne
 word, and a unigram's node is its word. Every n-gram's prefix and suffix are in the trie too.
 """
 
+import operator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Self
+from functools import cached_property, partial
+from typing import Any, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Indices, Singles, slices
+from tallygram.base.arrays import Array, Indices, Singles
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
 from tallygram.base.workers import Workers
@@ -60,10 +62,8 @@ class Level:
     children: Packed | None = None  # each node's first, then the end of the last's
 
     @classmethod
-    def of(cls, words: Array, probabilities: Singles, vocabulary: int, workers: Workers) -> Self:
-        parts = [probabilities[part] for part in slices(len(probabilities), 1 << 20)]
-        peaks = np.concatenate([probabilities[:0], *workers.map(_peaks, parts)])
-        packed = Packed.of(words, vocabulary - 1, workers)
+    def of(cls, words: Array, probabilities: Singles, vocabulary: int) -> Self:
+        packed, peaks = Packed.of(words, vocabulary - 1), _peaks(probabilities)
         return cls(packed, Floats(probabilities), np.concatenate((peaks, _peaks(peaks))))
 
     def __len__(self) -> int:
@@ -107,17 +107,21 @@ class Trie:
             raise ValueError("the columns of the trie do not fit together")
 
     @classmethod
-    def of_unigrams(cls, probabilities: Singles, workers: Workers) -> Self:
-        return cls((Level.of(np.zeros(0, np.uint32), probabilities, 1, workers),))
+    def of_unigrams(cls, probabilities: Singles) -> Self:
+        return cls((Level.of(np.zeros(0, np.uint32), probabilities, 1),))
 
     def deepened(
         self, backoffs: Singles, children: Array, words: Array, scores: Singles, workers: Workers
     ) -> "Trie":
         """With one more order: its words and scores, and the other two for today's top order."""
         *levels, top = self.levels
-        coded, packed = Floats.coded(backoffs, workers), Packed.of(children, len(words), workers)
-        levels.append(replace(top, backoffs=coded, children=packed))
-        return Trie((*levels, Level.of(words, scores, len(levels[0]), workers)))
+        jobs: list[Callable[[], Any]] = [
+            partial(Floats.coded, backoffs),
+            partial(Level.of, words, scores, len(self.levels[0])),
+            partial(Packed.of, children, len(words)),
+        ]
+        coded, level, packed = workers.map(operator.call, jobs)
+        return Trie((*levels, replace(top, backoffs=coded, children=packed), level))
 
     @property
     def order(self) -> int:

@@ -3,7 +3,6 @@
 import numpy as np
 
 from tallygram.base.arrays import Doubles, Ids, run_sums
-from tallygram.base.workers import Workers
 from tallygram.ngram.counting import Counts
 from tallygram.ngram.search import find
 from tallygram.storage.columns import Packed
@@ -22,9 +21,9 @@ def default_shares(orders: list[Counts]) -> list[float]:
     ]
 
 
-def fitted_shares(orders: list[Counts], held_out: Ids, workers: Workers) -> list[float]:
+def fitted_shares(orders: list[Counts], held_out: Ids) -> list[float]:
     """The shares under which the held-out sentences are likeliest, by expectation-maximisation."""
-    frequencies, known = _frequencies(orders, held_out, workers)
+    frequencies, known = _frequencies(orders, held_out)
     shares = np.full(len(orders), 0.5)
     for _ in range(_MAX_ROUNDS):
         mixed = [np.full(frequencies.shape[1], 1 / (len(orders[0].words) - 1))]
@@ -42,15 +41,13 @@ def fitted_shares(orders: list[Counts], held_out: Ids, workers: Workers) -> list
     return [float(share) for share in shares]
 
 
-def _frequencies(orders: list[Counts], ids: Ids, workers: Workers) -> tuple[Doubles, Doubles]:
+def _frequencies(orders: list[Counts], ids: Ids) -> tuple[Doubles, Doubles]:
     """By order and token: its relative frequency, and 1 where its context has been seen."""
     words, predicted = ids.astype(np.int64), ids != START
     contexts, frequencies, known = np.zeros_like(words), [], []
     for level in orders:
-        children = Packed.of(level.offsets, len(level.words), workers)
-        nodes = find(
-            children, Packed.of(level.words, len(orders[0].words), workers), contexts, words
-        )
+        children = Packed.of(level.offsets, len(level.words))
+        nodes = find(children, Packed.of(level.words, len(orders[0].words)), contexts, words)
         totals = np.append(run_sums(level.counts, level.offsets), 0)[contexts]  # -1 takes the 0
         counts = np.append(level.counts, np.float32(0))[nodes]
         frequencies.append((counts / np.maximum(totals, 1))[predicted])

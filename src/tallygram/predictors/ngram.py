@@ -7,13 +7,16 @@ import numpy as np
 
 from tallygram.base.arrays import Ids, Octets, Singles, exp10
 from tallygram.base.errors import TallygramError
+from tallygram.ngram.drawing import draw
 from tallygram.ngram.ranking import best_successors, fill_distribution
 from tallygram.ngram.scoring import follow, score_ids
 from tallygram.ngram.smoothers import STUPID_BACKOFF
-from tallygram.ngram.trie import Level, Trie
+from tallygram.ngram.trie import PEAK_BITS, Level, Trie
 from tallygram.predictors.predictor import Predictor, Ranking, State
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import START
+
+SMALL_VOCABULARY = 20_000  # below this, the whole distribution is about as quick to draw from
 
 _FEW = 512  # past this many, ranking the whole distribution is quicker
 _NO_SCORES, _NO_ORDERS = np.empty(0, np.float32), np.empty(0, np.uint8)
@@ -72,6 +75,14 @@ class NgramPredictor(Predictor):
         ids, scores = np.empty(k, np.int64), np.empty(k, np.float32)
         count = best_successors(self._table, _checked(state), ids, scores)
         return ids.tolist()[:count], scores.tolist()[:count]
+
+    def draw(self, state: State, power: float, seed: int) -> int | None:
+        if self.size < SMALL_VOCABULARY:
+            return None
+        blocks = self._order * ((self.size >> PEAK_BITS) + 2)
+        room = np.empty(blocks, np.int64), np.empty(blocks), np.empty(blocks)
+        token = draw(self._table, _checked(state), power, seed, *room)
+        return None if token < 0 else token
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         scores, orders = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)

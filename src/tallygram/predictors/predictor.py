@@ -54,6 +54,13 @@ class Predictor(ABC):
         ids = best_of(scores, k)
         return ids.tolist(), scores[ids].tolist()
 
+    def draw(self, state: State, power: float, seed: int) -> int | None:
+        """A token, with a chance in proportion to its probability to this power.
+
+        None, unless this kind has a quicker way than through `distribution`.
+        """
+        return None
+
     @abstractmethod
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         """Each token's score and matched order, for sentences that each open with <s>.

@@ -108,7 +108,7 @@ class _Recipe:
                 (len(orders[0].words) if kept is None else kept.sum()) - 1
             )
         elif self.smoothing == "jelinek-mercer" and held_out is not None:
-            record["weights"] = shares = fitted_shares(orders, held_out, workers)
+            record["weights"] = shares = fitted_shares(orders, held_out)
         elif self.smoothing == "jelinek-mercer":
             record["weights"] = shares = default_shares(orders)
         rules = [

@@ -12,7 +12,6 @@ import numpy as np
 from tallygram.base.arrays import Array, Indices, Octets, Singles, slices
 from tallygram.base.intrinsics import address_of, load_float, load_word, prefetch
 from tallygram.base.jit import inline, kernel
-from tallygram.base.workers import Workers
 from tallygram.storage.container import Tree
 
 _MAX_BITS = 57  # what one load holds at any bit offset
@@ -62,14 +61,11 @@ class Packed:
             raise ValueError("a packed column has the wrong size")
 
     @classmethod
-    def of(cls, values: Array, largest: int, workers: Workers) -> Self:
+    def of(cls, values: Array, largest: int) -> Self:
         bits = largest.bit_length()
         words = np.zeros(_bytes(len(values), bits) // 8, np.int64)
-
-        def pack(part: slice) -> None:
+        for part in slices(len(values), _CHUNK):
             _pack(values[part].astype(np.int64), bits, words[part.start * bits // 64 :])
-
-        workers.run(pack, slices(len(values), _CHUNK))
         return cls(words.view(np.uint8), bits, len(values))
 
     @property
@@ -102,7 +98,7 @@ class Floats:
             raise ValueError("a column of floats has the wrong type or table")
 
     @classmethod
-    def coded(cls, values: Singles, workers: Workers) -> Self:
+    def coded(cls, values: Singles) -> Self:
         """The smaller of the two forms. Nothing is lost."""
         room = min(_MAX_CODES, len(values) // 8)
         slots = np.zeros(2 << room.bit_length(), np.int64)
@@ -110,7 +106,7 @@ class Floats:
         distinct = _code(values.view(np.uint32), room, slots, table, codes)
         if distinct <= 0:
             return cls(values)
-        packed = Packed.of(codes, distinct - 1, workers)
+        packed = Packed.of(codes, distinct - 1)
         return cls(table[: 1 << packed.bits].view(np.float32), packed)
 
     @classmethod

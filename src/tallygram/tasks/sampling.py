@@ -9,6 +9,7 @@ from tallygram.base.errors import require
 from tallygram.predictors.predictor import Predictor, State
 
 _BLOCK = 512
+_QUICK_DRAWS = 4
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,10 @@ class Sampling:
         require(self.top_k is None or self.top_k >= 1, "top_k must be at least 1")
         require(self.top_p is None or 0 < self.top_p <= 1, "top_p must be above 0 and at most 1")
         require(self.min_p is None or 0 <= self.min_p <= 1, "min_p must be from 0 to 1")
+
+    @property
+    def power(self) -> float:
+        return 1 / max(self.temperature, 1e-30)
 
 
 @dataclass(frozen=True)
@@ -55,12 +60,21 @@ class Choice:
     def draw(self, random: np.random.Generator) -> int | None:
         """None if no token is possible."""
         top_k = 1 if self.sampling.temperature == 0 else self.sampling.top_k
+        plain = not (top_k or self.sampling.top_p or self.sampling.min_p or self.used)
+        for _ in range(_QUICK_DRAWS if plain else 0):
+            token = self.predictor.draw(
+                self.state, self.sampling.power, int(random.integers(1 << 63))
+            )
+            if token is None:
+                break
+            if token not in self.banned:
+                return token
         ids, scores = self.best(top_k) if top_k else (None, self._all())
         if not len(scores) or (best := scores.max()) == -np.inf:
             return None
         scores -= best
         with np.errstate(over="ignore"):
-            weights = exp10(scores * np.float32(1 / max(self.sampling.temperature, 1e-30)))
+            weights = exp10(scores * np.float32(self.sampling.power))
         if self.sampling.top_p not in (None, 1):
             nucleus = _nucleus(weights, self.sampling.top_p)
             ids, weights = nucleus if ids is None else ids[nucleus], weights[nucleus]

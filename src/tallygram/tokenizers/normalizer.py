@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,8 @@ from tallygram.base.errors import require_one_of
 from tallygram.base.options import CASES, NORMALIZATIONS
 from tallygram.tokenizers.rules import every_character
 
+_PIECE_BYTES = 1000
+_BLANK = re.compile(rb"[ \n]")
 _FINAL_SIGMA = re.compile(r"(?<=\w)Σ\b")
 _RAISED_MARKER = re.compile(rb"<(?<![^\s\0]<)(?:/?S|UNK)>(?![^\s\0])")
 
@@ -53,13 +56,14 @@ class Normalizer:
             return token
 
     def lines(self, data: bytes) -> bytes:
-        """A block of lines. Most lines of most corpora are ASCII, and are never decoded."""
+        """A block of lines, in pieces cut at blanks. A piece that is ASCII is never decoded."""
         if not self.idle and not data.isascii():
-            data = b"\n".join(
-                [
-                    line if line.isascii() else self._beyond_ascii(line.decode()).encode()
-                    for line in data.split(b"\n")
-                ]
+            cuts = [0]
+            while blank := _BLANK.search(data, cuts[-1] + _PIECE_BYTES):
+                cuts.append(blank.start())
+            pieces = (data[start:end] for start, end in pairwise([*cuts, len(data)]))
+            data = b"".join(
+                p if p.isascii() else self._beyond_ascii(p.decode()).encode() for p in pieces
             )
         return self._ascii_case(data) if self.case else data
 

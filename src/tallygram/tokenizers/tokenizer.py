@@ -4,11 +4,12 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Indices
+from tallygram.base.arrays import Array, Ids, Indices, offsets_of
 from tallygram.base.errors import TallygramError, require, require_one_of
 from tallygram.base.jit import bound
 from tallygram.base.options import TOKENIZERS
@@ -61,7 +62,7 @@ class Tokenizer:
         return choice if choice.name == "byte" else replace(choice, known=None)
 
     def with_arpa_words(self, words: Vocabulary, source: str) -> Self:
-        """With the vocabulary of an ARPA file: the reverse of `arpa_word`."""
+        """With the vocabulary of an ARPA file: the reverse of `arpa_words`."""
         if self.rules.markers or b"<0x" not in words.text:
             return self.with_vocabulary(words)
         vocabulary = Vocabulary.of(map(unescape, words.spellings(range(_FIRST_ID, len(words)))))
@@ -87,7 +88,7 @@ class Tokenizer:
     def tokenize(self, text: str) -> list[str]:
         """The tokens, known to the vocabulary or not."""
         data = self.normalizer.text(text)
-        return list(map(readable, self._pieces(data, self._flags & BYTEWISE)[0]))
+        return list(map(readable, self._pieces(data, self._flags & BYTEWISE)))
 
     def encode(self, text: str) -> list[int]:
         """The ids. With no vocabulary, `char` numbers characters by their code points."""
@@ -118,12 +119,16 @@ class Tokenizer:
             return join_words((token.decode(errors="replace") for token in tokens), self.rules)
         return (b" " if self.name == "space" else b"").join(tokens).decode(errors="replace")
 
-    def arpa_word(self, token: bytes) -> str:
-        """A token that is not a marker, as an ARPA file spells it."""
-        return readable(token) if self.rules.markers else escape(token)
+    def arpa_words(self, vocabulary: Vocabulary) -> list[str]:
+        """Each token as an ARPA file spells it."""
+        spell, tokens = (
+            readable if self.rules.markers else escape,
+            vocabulary.spellings(range(len(vocabulary))),
+        )
+        return [t.decode() if i <= END or t.isalnum() else spell(t) for i, t in enumerate(tokens)]
 
     def spelled(self, token: str) -> str:
-        """The same for a token as the vocabulary shows it, or a marker."""
+        """The same for one token, as the vocabulary shows it, or a marker."""
         data = token.encode()
         return token if data in MARKERS or self.rules.markers else escape(unescape(data))
 
@@ -136,12 +141,12 @@ class Tokenizer:
 
     def spaced_lines(self, data: bytes) -> list[str]:
         """Each line as ARPA words with spaces between, which ARPA scores as we score the line."""
-        tokens, line_ends = self._pieces(self.normalizer.lines(data), self._flags | LINES)
-        spelled = {token: self.arpa_word(token) for token in set(tokens)}
-        if self.rules.markers:
-            spelled.update(dict.fromkeys(MARKERS, "<unk>"))
-        words = list(map(spelled.__getitem__, tokens))
-        return [" ".join(words[a:b]) for a, b in zip([0, *line_ends], line_ends, strict=False)]
+        table = Table.growing(*MARKERS)
+        sentences = self.sentences(data, growing=table)
+        words = np.array(self.arpa_words(table.vocabulary()), object)[sentences.tokens].tolist()
+        sizes = np.diff(line_offsets(sentences))
+        bounds = offsets_of(np.maximum(sizes - 2, 0)).tolist()  # less <s> and </s>
+        return [" ".join(words[start:end]) for start, end in pairwise(bounds)]
 
     def sentence_ids(self, text: str, eos: bool) -> Ids:
         """The lines of one text, framed. With no tokens it is one empty sentence."""
@@ -155,8 +160,8 @@ class Tokenizer:
     def prompt_tokens(self, text: str) -> tuple[list[bytes], bool]:
         """The tokens of `prompt_ids`, and whether more typing could make the last one longer."""
         data = self.normalizer.text(text.rpartition("\n")[2])
-        tokens, _ = self._pieces(data, self._flags)
-        longer, _ = self._pieces(data + b"0", self._flags)
+        tokens = self._pieces(data, self._flags)
+        longer = self._pieces(data + b"0", self._flags)
         return tokens, bool(tokens) and longer[len(tokens) - 1 :] == [tokens[-1] + b"0"]
 
     def ends_in_blank(self, text: str) -> bool:
@@ -181,7 +186,7 @@ class Tokenizer:
             attempt()
         count, tokens, lines, text_bytes, _ = numbers
         if not growing and data != given:
-            text_bytes = self._spans(given, self._flags | LINES)[2]
+            text_bytes = self._spans(given, self._flags | LINES)[1]
         ids, spans = work.reshape(-1)[:count], work[3:].reshape(-1)[: 2 * tokens].reshape(-1, 2)
         return Sentences(ids, work[2, :lines], spans, work[5, :tokens], text_bytes)
 
@@ -223,16 +228,15 @@ class Tokenizer:
         work = np.empty(6 * len(data) + 12, np.uint32)
         return work[: self._encode(data, flags, -1, work)[0]]
 
-    def _spans(self, data: bytes, flags: int) -> tuple[Ids, Ids, int]:
+    def _spans(self, data: bytes, flags: int) -> tuple[Ids, int]:
         spans, line_ends = np.empty(2 * len(data) + 2, np.uint32), np.empty(len(data), np.uint32)
         tables = self.rules.classes, self.rules.steps
-        tokens, lines, text_bytes = split(data, *tables, flags, spans, line_ends)
-        return spans[: 2 * tokens], line_ends[:lines], text_bytes
+        tokens, _, text_bytes = split(data, *tables, flags, spans, line_ends)
+        return spans[: 2 * tokens], text_bytes
 
-    def _pieces(self, data: bytes, flags: int) -> tuple[list[bytes], list[int]]:
-        spans, line_ends, _ = self._spans(data, flags)
-        cuts = iter(spans.tolist())
-        return [data[start:end] for start, end in zip(cuts, cuts, strict=True)], line_ends.tolist()
+    def _pieces(self, data: bytes, flags: int) -> list[bytes]:
+        cuts = iter(self._spans(data, flags)[0].tolist())
+        return [data[start:end] for start, end in zip(cuts, cuts, strict=True)]
 
 
 def _own_form(name: str) -> str:

@@ -20,9 +20,9 @@ _MAX_BYTES = (1 << 31) - 1
 class Table:
     """The arrays of `look_up`: a numbering of byte strings, to which new ones can be added."""
 
-    def __init__(self, text: bytes, offsets: Ids, room: int = 0, byte_room: int = 0) -> None:
-        """Start with the tokens that `offsets` cuts from `text`, and with room for more."""
-        tokens, spelling_bytes = len(offsets) - 1 + room, len(text) + byte_room
+    def __init__(self, text: bytes, spans: Ids, room: int = 0, byte_room: int = 0) -> None:
+        """Start with these spans of `text`, and with room for more."""
+        tokens, spelling_bytes = len(spans) + room, len(text) + byte_room
         if spelling_bytes > _MAX_BYTES:
             raise TallygramError("the distinct tokens pass the limit of 1 GiB; cut the text finer")
         self.arrays = (
@@ -30,12 +30,13 @@ class Table:
             np.empty(spelling_bytes, np.uint8),
             np.zeros(tokens + 1, np.uint32),
         )
-        ids = np.empty(len(offsets) - 1, np.uint32)
-        self.size = look_up(text, _spans(offsets), *self.arrays, 0, ids)
+        self.size = 0
+        self.add(text, spans)
 
     @classmethod
     def growing(cls, *tokens: bytes) -> Self:
-        return cls(*_joined(tokens), 20_000, 1 << 22)
+        text, offsets = _joined(tokens)
+        return cls(text, _spans(offsets), 20_000, 1 << 22)
 
     def add_by(self, attempt: Callable[[], int]) -> None:
         """Run a kernel that adds tokens and returns the new size, with more room until it fits."""
@@ -44,7 +45,7 @@ class Table:
             crowded = bool(offsets[-1])  # if not, it was the spelling that ran out
             room = len(offsets) * (3 if crowded else 1) - len(known)
             byte_room = len(spelling) * (1 if crowded else 2) - len(known.text)
-            self.arrays = Table(known.text, known.offsets, room, byte_room).arrays
+            self.arrays = Table(known.text, known.spans, room, byte_room).arrays
         self.size = size
 
     def add(self, text: bytes, spans: Ids) -> Ids:
@@ -144,27 +145,20 @@ class Vocabulary(Sequence[str]):
 
     def select(self, ids: Indices) -> "Vocabulary":
         """The vocabulary whose tokens are these, in this order."""
-        starts = self.offsets[ids].astype(np.int64)
-        sizes = self.offsets[ids + 1] - starts
-        offsets = offsets_of(sizes)
-        sources = np.repeat(starts - offsets[:-1], sizes) + np.arange(offsets[-1])
-        numbering = np.full(len(self), -1)
+        table, numbering = Table(self.text, self.spans[ids]), np.full(len(self), -1)
         numbering[ids] = np.arange(len(ids))
-        alphabetical = numbering[self.alphabetical]
-        return Vocabulary(
-            np.frombuffer(self.text, np.uint8)[sources].tobytes(),
-            offsets.astype(np.uint32),
-            alphabetical[alphabetical >= 0].astype(np.uint32),
-        )
+        chosen, alphabetical = table.vocabulary(), numbering[self.alphabetical]
+        chosen.table, chosen.alphabetical = table, alphabetical[alphabetical >= 0].astype(np.uint32)
+        return chosen
 
     @property
     def spans(self) -> Ids:
         """Each token's start and end in `text`."""
-        return _spans(self.offsets).reshape(-1, 2)
+        return _spans(self.offsets)
 
     @cached_property
     def table(self) -> Table:
-        return Table(self.text, self.offsets)
+        return Table(self.text, self.spans)
 
     @cached_property
     def alphabetical(self) -> Ids:
@@ -196,7 +190,7 @@ class Vocabulary(Sequence[str]):
 
 
 def _spans(offsets: Ids) -> Ids:
-    return np.stack((offsets[:-1], offsets[1:]), axis=1).reshape(-1)
+    return np.stack((offsets[:-1], offsets[1:]), axis=1)
 
 
 def _joined(tokens: Sequence[bytes]) -> tuple[bytes, Ids]:

@@ -21,7 +21,9 @@ _LOOKAHEAD = 16
 
 
 def write_arpa(tokenizer: Tokenizer, trie: Trie, file: BinaryIO, workers: Workers) -> None:
-    words = _arpa_words(tokenizer)
+    words = Vocabulary.of(
+        map(str.encode, tokenizer.arpa_words(tokenizer.vocabulary)[len(MARKERS) :])
+    )
     counts = "".join(f"ngram {order}={size}\n" for order, size in enumerate(trie.sizes, 1))
     file.write(f"\\data\\\n{counts}".encode())
     for order, size in enumerate(trie.sizes, 1):
@@ -32,11 +34,6 @@ def write_arpa(tokenizer: Tokenizer, trie: Trie, file: BinaryIO, workers: Worker
         )
         file.writelines(track(rows, f"Writing {order}-grams", len(chunks)))
     file.write(b"\n\\end\\\n")
-
-
-def _arpa_words(tokenizer: Tokenizer) -> Vocabulary:
-    tokens = tokenizer.vocabulary.spellings(range(len(MARKERS), len(tokenizer.vocabulary)))
-    return Vocabulary.of(t if t.isalnum() else tokenizer.arpa_word(t).encode() for t in tokens)
 
 
 def _rows(trie: Trie, order: int, spelling: bytes, offsets: Ids, chunk: slice) -> memoryview:
