@@ -156,7 +156,7 @@ def test_counts_equal_a_counter(order):
 
 
 def test_a_line_with_a_count_is_that_many_lines():
-    weighted = tg.train(["red fox\t3", "red hen\t 1 ", "owl\t0", ""], counts=True)
+    weighted = tg.train(["red fox\t0.3e1", "red hen\t 1.0 ", "owl\t0", ""], counts=True)
     assert model_bytes(weighted) == model_bytes(tg.train(["red fox"] * 3 + ["red hen"]))
 
 
@@ -168,7 +168,9 @@ def test_counts_past_32_bits_are_right_or_refused():
         tg.train([f"a\t{1 << 53}"], counts=True)
 
 
-@pytest.mark.parametrize("line", ["red fox", "red\t-1", "red\t1.5", "3", "red\t" + "9" * 30])
+@pytest.mark.parametrize(
+    "line", ["red fox", "red\t-1", "red\t1.5", "red\t1.000", "3", "red\t" + "9" * 30]
+)
 def test_a_bad_count_names_its_line(line):
     with pytest.raises(tg.TallygramError, match="line 2: --counts"):
         tg.train(["a\t1", line], counts=True)

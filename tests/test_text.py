@@ -121,6 +121,8 @@ def test_what_is_not_text_makes_no_junk_model(write, tmp_path):
         (write(A, "a.arpa"), "is a language model"),
         (tmp_path / "m.lm", "is a language model"),
         (write("\n \n", "blank.txt"), "blank.txt is empty"),
+        (write('[\n {"text": "a"}\n]', "a.json"), "one record a line"),
+        (write('{"text": "a"}\n{', "cut.txt"), "line 2: not JSON"),
         ([], "is empty"),
         (tmp_path, "is a folder"),
         ([str(write(CLEAN))], r"tallygram.read\("),

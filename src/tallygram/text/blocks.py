@@ -1,5 +1,6 @@
 """The unit in which text travels: a few thousand lines of valid UTF-8."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import islice
@@ -11,6 +12,8 @@ from tallygram.base.arrays import Indices, offsets_of
 from tallygram.base.errors import TallygramError, excerpt
 from tallygram.base.options import MAX_COUNT, MAX_LINE_BYTES
 from tallygram.text.files import BLOCK_BYTES, count_lines
+
+_DECIMAL = re.compile(rb"\d+(\.0{1,2}|\.0{4,}|(\.\d+)?[eE]\+?\d+)?")  # 1.000 may be a thousand
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,12 @@ class Block:
         lines, weights = [], []
         for number, line in enumerate(self.data.split(b"\n")[:-1]):
             text, tab, count = line.rstrip().rpartition(b"\t")
-            count = count.lstrip()
-            if (count and not (tab and count.isdigit())) or len(count) > 16:
+            weights.append(int(count) if count.isdigit() and len(count) < 16 else _whole(count))
+            if weights[-1] < 0 or (count and not tab):
                 raise TallygramError(
                     f"{self.source}, line {self._text_number(number)}: --counts needs text, a tab "
-                    f"and a whole number up to {MAX_COUNT:,}; got {excerpt(line)}"
+                    f"and a whole number within the limit of 2^53; got {excerpt(line)}"
                 )
-            weights.append(int(count or 0))
             lines.append(text if weights[-1] else b"")
         return replace(self, data=b"\n".join([*lines, b""]), weights=np.array(weights, np.int64))
 
@@ -71,6 +73,14 @@ class Block:
         if self.texts is None:
             return self.first + line
         return self.first + int(np.searchsorted(self.texts, line, "right")) - 1
+
+
+def _whole(count: bytes) -> int:
+    """A count as programs also write them, such as 3.0 or 1.2e3; -1 if it is not one."""
+    if not _DECIMAL.fullmatch(count := count.strip() or b"0"):
+        return -1
+    value = float(count)
+    return int(value) if value.is_integer() and value <= MAX_COUNT else -1
 
 
 def blocks_of(texts: Iterable[str], size: int = BLOCK_BYTES) -> Iterator[Block]:

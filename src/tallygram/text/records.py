@@ -1,20 +1,22 @@
 """JSONL: one record on a line, its text in one field."""
 
+import re
+
 import orjson
 
 from tallygram.base.errors import TallygramError, excerpt
 from tallygram.text.blocks import Block
 
-_LINES_SNIFFED = 5
+_PLAIN = "to read it as plain text, pass --field ''"
+_JSON = re.compile(rb'\s*(?:\[\s*\{\s*"|\{\s*\n\s*")[^"\n]*"\s*:')
 
 
 def looks_like_records(data: bytes) -> bool:
-    """Whether the first few lines that are not blank all hold JSON objects."""
+    """Whether the first line holds a JSON object, or begins JSON that is laid out another way."""
     if not data.lstrip().startswith(b"{"):
-        return False
-    lines = data.lstrip().split(b"\n", _LINES_SNIFFED)[:_LINES_SNIFFED]
+        return bool(_JSON.match(data))
     try:
-        return all(isinstance(orjson.loads(line), dict) for line in lines if line.strip())
+        return bool(_JSON.match(data) or orjson.loads(data.lstrip().partition(b"\n")[0]))
     except orjson.JSONDecodeError:
         return False
 
@@ -28,7 +30,7 @@ def texts_of_records(block: Block, field: str) -> Block:
         except (orjson.JSONDecodeError, LookupError) as error:
             cause = error.args[0]
             if isinstance(error, orjson.JSONDecodeError):
-                cause = f"not JSON ({error.msg}); JSONL has one whole record on each line"
+                cause = f"not JSON ({error.msg}); JSONL has one record a line, or {_PLAIN}"
             raise TallygramError(f"{block.source}, line {number}: {cause}") from error
     return Block.of(texts, block.source, block.first)
 
@@ -36,7 +38,7 @@ def texts_of_records(block: Block, field: str) -> Block:
 def _text_of(record: object, field: str) -> str:
     """The field, which may be a path such as `meta.title`."""
     if not isinstance(record, dict):
-        raise LookupError("not a JSON object; to read plain text, pass --field ''")
+        raise LookupError(f"not a JSON object; JSONL has one record a line, or {_PLAIN}")
     value: object = record
     for key in [field] if field in record else field.split("."):
         if not isinstance(value, dict) or key not in value:
