@@ -143,6 +143,20 @@ def test_files_with_holes_score_by_the_rule_and_export_whole(seed, arpa, tmp_pat
     assert [arpa_score(written, order, sentence) for sentence in sentences] == expected
 
 
+def test_numbers_are_read_as_python_reads_them(arpa):
+    choose = random.Random(0)
+    numbers = [
+        f"{-choose.random() * 10 ** choose.randint(-3, 2):.{i % 13}{'fe'[i % 7 == 0]}}"
+        for i in range(500)
+    ]
+    rows = "".join(f"{number} w{i}\n" for i, number in enumerate(numbers))
+    lm = arpa(f"\\data\\\nngram 1=500\n\\1-grams:\n{rows}\\end\\\n")
+    assert lm.distribution(lm.start())[3:] == approx(list(map(float, numbers)), rel=1e-7)
+    for junk in ("-0.x23456789", "-0.12345678x", "-0.1-", "-:.5", "-0,5", "-", "-1e", "."):
+        with pytest.raises(tg.TallygramError, match="number"):
+            arpa(A.replace("-0.3\tred", f"{junk}\tred"))
+
+
 def test_mangled_files_load_or_are_refused(arpa):
     choose, text, refused = random.Random(0), with_trigram("-0.05\tfox red fox").encode(), 0
     for _ in range(400):

@@ -79,7 +79,7 @@ def test_bad_arguments_are_refused(lm):
     ]:
         with pytest.raises(tg.TallygramError):
             call()
-    with pytest.raises(TypeError, match="not bytes"):
+    with pytest.raises(TypeError, match="bytes"):
         lm.score(b"w0")
     assert len(lm.distribution(b"\x7f" * 64)) == len(lm.vocabulary)  # a foreign state is harmless
 

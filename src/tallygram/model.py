@@ -18,7 +18,7 @@ from tallygram.storage.atomic import FilePath, plain_suffix, replacing
 from tallygram.storage.container import Tree
 from tallygram.storage.origin import Origin
 from tallygram.tasks.complete import Completion, complete
-from tallygram.tasks.evaluate import Evaluation, evaluate, perplexity, score_texts
+from tallygram.tasks.evaluate import Evaluation, Scored, evaluate, perplexity, score_texts
 from tallygram.tasks.explain import TokenScore, explain
 from tallygram.tasks.generate import Generation, Step
 from tallygram.tasks.mismatch import SAMPLE, mismatch_check
@@ -30,7 +30,7 @@ from tallygram.tokenizers.tokenizer import Tokenizer
 from tallygram.tokenizers.vocabulary import Vocabulary
 
 _KINDS = {kind.kind: kind for kind in (NgramPredictor,)}
-_BATCH_BYTES = 1 << 17
+_BATCH_BYTES = 1 << 16
 
 
 class LanguageModel:
@@ -63,9 +63,10 @@ class LanguageModel:
 
     def score(self, text: str, bos: bool = True, eos: bool = True) -> float:
         """A text's log10 probability. `bos` and `eos` say whether it starts and ends a line."""
-        if self._check or not isinstance(text, str):
-            self._accept(text)
-        return self._score(text, bos, eos)
+        score = self._score_at_once(self._prepare(text), bos, eos)
+        if score == score:
+            return score
+        return self.predictor.total(self.tokenizer.sentence_ids(text, eos), bos)
 
     def score_batch(
         self,
@@ -88,12 +89,12 @@ class LanguageModel:
         threads: int | None = None,
     ) -> Iterator[Doubles]:
         """`score_batch` in pieces, for more texts than memory holds."""
-        for scores, tokens in self._scored(texts, bos, eos, threads):
-            if not tokens.all():
-                scores[tokens == 0] = self.predictor.total(
+        for scored in self._scored(texts, bos, eos, threads):
+            if (blank := scored.blank).any():
+                scored.scores[blank] = self.predictor.total(
                     self.tokenizer.sentence_ids("", eos), bos
                 )
-            yield scores
+            yield scored.scores
 
     def perplexity_batch(self, documents: Iterable[str], *, threads: int | None = None) -> Doubles:
         """Each document's perplexity over the tokens of all its lines; NaN if it has none."""
@@ -103,7 +104,7 @@ class LanguageModel:
                 "use score_batch, or another smoothing"
             )
         scored = self._scored(documents, True, True, threads)
-        return np.concatenate([np.zeros(0), *(perplexity(*piece) for piece in scored)])
+        return np.concatenate([np.zeros(0), *(perplexity(s.scores, s.tokens) for s in scored)])
 
     def explain(self, text: str, bos: bool = True, eos: bool = True) -> list[TokenScore]:
         """A row for each token: token, span in the text, score, order matched, unknown?"""
@@ -257,8 +258,15 @@ class LanguageModel:
         return cls.from_tree(container.read(origin.map_again(), origin.path), origin)
 
     @cached_property
-    def _score(self) -> Callable[..., float]:
+    def _score_at_once(self) -> Callable[[bytes, bool, bool], float]:
         return sentence_scorer(self.tokenizer, self.predictor)
+
+    @cached_property
+    def _prepare(self) -> Callable[[str], bytes]:
+        normalizer = self.tokenizer.normalizer
+        if self._check:
+            return lambda text: normalizer.text(self._accept(text))
+        return str.encode if normalizer.idle else normalizer.text
 
     def _accept(self, text: str) -> str:
         if not isinstance(text, str):
@@ -275,7 +283,7 @@ class LanguageModel:
 
     def _scored(
         self, texts: Iterable[str], bos: bool, eos: bool, threads: int | None
-    ) -> Iterator[tuple[Doubles, Any]]:
+    ) -> Iterator[Scored]:
         require(not isinstance(texts, str), "give a list of texts, or tallygram.read(path)")
         blocks = texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts, _BATCH_BYTES)
         task = partial(score_texts, self.tokenizer, self.predictor, bos=bos, eos=eos)

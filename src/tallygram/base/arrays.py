@@ -1,9 +1,10 @@
 """Names for the array types that pass between layers."""
 
+import threading
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 Octets = NDArray[np.uint8]
@@ -25,14 +26,6 @@ def slices(length: int, step: int) -> list[slice]:
     return [slice(start, min(start + step, length)) for start in range(0, length, step)]
 
 
-def run_sums(values: Array, offsets: Array) -> Doubles:
-    """The sum of each `values[offsets[i]:offsets[i + 1]]`, 0 where that is empty."""
-    sums = np.zeros(len(offsets) - 1)
-    filled = offsets[1:] > offsets[:-1]
-    sums[filled] = np.add.reduceat(values, offsets[:-1][filled], dtype=np.float64)
-    return sums
-
-
 class Spool:
     """An array filled from the left. Memory is only touched, and so only used, as it fills."""
 
@@ -50,17 +43,18 @@ class Spool:
 
 
 class Slabs:
-    """Keeps small arrays inside a few large ones, which get huge pages and are truly freed."""
+    """Cuts small arrays from a few large ones, which get huge pages and are truly freed."""
 
     def __init__(self) -> None:
-        self._rest = np.empty(0, np.uint8)
+        self._rest, self._lock = np.empty(0, np.uint8), threading.Lock()
 
-    def keep(self, values: Array) -> Array:
-        if len(self._rest) < values.nbytes:
-            self._rest = np.empty(max(values.nbytes, 36 << 20), np.uint8)
-        kept = self._rest[: values.nbytes].view(values.dtype).reshape(values.shape)
-        kept[:], self._rest = values, self._rest[values.nbytes :]
-        return kept
+    def take(self, length: int, dtype: DTypeLike) -> Array:
+        size = length * np.dtype(dtype).itemsize
+        with self._lock:
+            if len(self._rest) < size:
+                self._rest = np.empty(max(size, 36 << 20), np.uint8)
+            taken, self._rest = self._rest[:size], self._rest[size:]
+        return taken.view(dtype)
 
 
 def log10(values: Array) -> Singles:

@@ -103,6 +103,58 @@ def bit_length(_: Any, value: Any) -> Any:
 
 
 @_operation
+def float_bits(_: Any, value: Any) -> Any:
+    """The bits of an integer as a float32."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.zext(
+            builder.bitcast(builder.sitofp(arguments[0], ir.FloatType()), _INT), _WORD
+        )
+
+    return types.int64(types.int64), emit
+
+
+@_operation
+def blank_bits(_: Any, address: Any) -> Any:
+    """For the 32 bytes at an address, a bit each: set for ASCII whitespace and NUL."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.VectorType(_BYTE, 32)
+        text = builder.load(builder.inttoptr(arguments[0], vector.as_pointer()), align=1)
+        controls = builder.icmp_unsigned(
+            "<=", builder.sub(text, vector([9] * 32)), vector([4] * 32)
+        )
+        others = builder.icmp_unsigned(
+            "==", builder.or_(text, vector([32] * 32)), vector([32] * 32)
+        )
+        return builder.zext(builder.bitcast(builder.or_(controls, others), _INT), _WORD)
+
+    return types.int64(types.int64), emit
+
+
+@_operation
+def spread(_: Any, address: Any, word: Any, base: Any) -> Any:
+    """Store eight uint32 at an address: the base plus each byte of the word."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        wide = ir.VectorType(_INT, 8)
+        values = builder.zext(builder.bitcast(arguments[1], ir.VectorType(_BYTE, 8)), wide)
+        first = builder.insert_element(wide(None), builder.trunc(arguments[2], _INT), _INT(0))
+        values = builder.add(values, builder.shuffle_vector(first, first, wide(None)))
+        builder.store(values, builder.inttoptr(arguments[0], wide.as_pointer()), align=4)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+@_operation
+def bit_count(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.ctpop(arguments[0])
+
+    return types.int64(types.int64), emit
+
+
+@_operation
 def bytes_before(_: Any, word: Any) -> Any:
     """How many of eight bytes, lowest first, come before one whose top bit is set."""
 

@@ -2,6 +2,7 @@
 
 import gc
 import io
+import os
 import signal
 import sys
 from typing import NoReturn
@@ -35,6 +36,7 @@ def program() -> None:
 
 def main() -> None:
     gc.set_threshold(200_000)  # importing Numba makes that many objects, and no garbage
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin as we start
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so files are tidied
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

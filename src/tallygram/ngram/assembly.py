@@ -5,12 +5,11 @@ its own. N-grams whose prefix or suffix is absent are mended at the end.
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Indices, Singles, Slabs, Spool
+from tallygram.base.arrays import Ids, Indices, Singles, Slabs
 from tallygram.base.intrinsics import int64, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
@@ -51,7 +50,7 @@ class Assembly:
         self._trie = Trie.of_unigrams(unigrams.probabilities)
         self._backoffs = unigrams.backoffs  # these two are of the highest order so far
         self._directory = Directory(len(hashes))
-        self._directory.add(hashes)
+        self._directory.add(hashes, 0)
         self._orphans: list[Grams] = []  # by order from 2
         self._suffixes: list[Ids] = []  # by order from 1
 
@@ -61,37 +60,42 @@ class Assembly:
         """Returns how many n-grams there were."""
         contexts, order = self._trie.sizes[-1], self._trie.order + 1
         shift = max(contexts * _BUCKET_ROWS // max(expected, 1), contexts >> 10).bit_length()
-        slabs, dealt = Slabs(), []
-        for batch in self._workers.map(lambda source: self._deal(parse(source), shift), sources):
-            dealt.append(batch._replace(records=slabs.keep(batch.records)))
+        slabs = Slabs()
+        dealt = list(self._workers.map(lambda part: self._deal(parse(part), shift, slabs), sources))
         self._orphans.append(Grams.joined([batch.orphans for batch in dealt], order))
         none = np.zeros((0, order - 1), np.uint32)
         self._suffixes.append(np.concatenate([none, *(batch.suffixes for batch in dealt)]))
 
-        size, buckets = sum(len(batch.records) for batch in dealt), range((contexts >> shift) + 1)
-        words, offsets = Spool(np.empty(size, np.uint32)), Spool(np.zeros(contexts + 1, np.uint32))
-        probabilities, backoffs = (Spool(np.empty(size, np.float32)) for _ in range(2))
-        offsets.size = 1
+        starts = sum(
+            (np.array(batch.bounds) for batch in dealt), np.zeros((contexts >> shift) + 2, np.int64)
+        )
+        size, buckets = int(starts[-1]), range(len(starts) - 1)
+        words, offsets = np.empty(size, np.uint32), np.zeros(contexts + 1, np.uint32)
+        probabilities, backoffs = np.empty(size, np.float32), np.empty(size, np.float32)
         self._directory = Directory(size if order < self._order else 0)
-        pieces = self._workers.map(partial(self._sort, dealt, shift), buckets)
-        for ends, records in track(pieces, f"Sorting {order}-grams", len(buckets)):
-            offsets.append(ends + words.size)
-            words.append(records.view(np.uint32)[:, 0])
-            probabilities.append(records.view(np.float32)[:, 2])
-            if records.shape[1] > 2:
-                backoffs.append(records.view(np.float32)[:, 3])
-                self._directory.add(records[:, 2].copy())
-        del dealt, slabs, pieces
 
-        columns = offsets.array, words.array, probabilities.array
-        self._trie = self._trie.deepened(self._backoffs, *columns, self._workers)
-        self._backoffs = backoffs.array
+        def place(bucket: int) -> None:
+            ends, records = self._sort(dealt, shift, bucket)
+            start, nodes = int(starts[bucket]), slice(starts[bucket], starts[bucket + 1])
+            offsets[(bucket << shift) + 1 :][: len(ends)] = ends + start
+            words[nodes] = records.view(np.uint32)[:, 0]
+            probabilities[nodes] = records.view(np.float32)[:, 2]
+            if records.shape[1] > 2:
+                backoffs[nodes] = records.view(np.float32)[:, 3]
+                self._directory.add(records[:, 2].copy(), start)
+
+        list(track(self._workers.map(place, buckets), f"Sorting {order}-grams", len(buckets)))
+        dealt.clear()
+        self._trie = self._trie.deepened(
+            self._backoffs, offsets, words, probabilities, self._workers
+        )
+        self._backoffs = backoffs
         return size + len(self._orphans[-1].words)
 
     def finish(self) -> Trie:
         return mend(self._trie, self._orphans, self._suffixes, self._workers)
 
-    def _deal(self, batch: Batch, shift: int) -> _Dealt:
+    def _deal(self, batch: Batch, shift: int, slabs: Slabs) -> _Dealt:
         contexts, suffixes = map(self._directory.find, batch.hashes[:2])
         unsure = np.flatnonzero((contexts | suffixes) < 0)
         grams = batch.in_full(unsure)
@@ -106,16 +110,20 @@ class Assembly:
         bounds = np.zeros((self._trie.sizes[-1] >> shift) + 2, np.int64)
         scores = batch.probabilities.view(np.uint32), batch.backoffs.view(np.uint32)
         _make_records(contexts, batch.words, *scores, batch.hashes[2], records)
-        records = _grouped(records[contexts >= 0] if lost.any() else records, 0, shift, bounds)
+        records = records[contexts >= 0] if lost.any() else records
+        grouped = slabs.take(records.size, np.int64)
+        _group(records.reshape(-1), fields, 0, shift, bounds, grouped)
         absent = grams[self._trie.locate(grams[:, 1:]) < 0, 1:]
-        return _Dealt(records, bounds.tolist(), orphans, absent)
+        return _Dealt(grouped.reshape(-1, fields), bounds.tolist(), orphans, absent)
 
     def _sort(self, dealt: list[_Dealt], shift: int, bucket: int) -> tuple[Indices, Indices]:
         """Where each of the bucket's contexts ends, and its records in order."""
         parts = [records[bounds[bucket] : bounds[bucket + 1]] for records, bounds, _, _ in dealt]
         first = bucket << shift
         offsets = np.zeros(min(1 << shift, self._trie.sizes[-1] - first) + 1, np.int64)
-        records = _grouped(np.concatenate(parts or [np.zeros((0, 2), np.int64)]), first, 0, offsets)
+        mixed = np.concatenate(parts or [np.zeros((0, 2), np.int64)])
+        records = np.empty_like(mixed)
+        _group(mixed.reshape(-1), mixed.shape[1], first, 0, offsets, records.reshape(-1))
         if not (
             records[1:, 0] > records[:-1, 0]
         ).all():  # most tools list a context's words in order
@@ -126,13 +134,6 @@ class Assembly:
                 context = self._trie.grams(self._trie.order, np.array([key >> 32 & ROW]))[0]
                 raise RepeatedGramError([*context.tolist(), key & ROW])
         return offsets[1:], records
-
-
-def _grouped(records: Indices, first: int, shift: int, offsets: Indices) -> Indices:
-    """Stably sorted by `context - first >> shift`. `offsets`, zeros, gets the groups' bounds."""
-    grouped = np.empty_like(records)
-    _group(records.reshape(-1), records.shape[1], first, shift, offsets, grouped.reshape(-1))
-    return grouped
 
 
 @kernel
@@ -154,6 +155,7 @@ def _make_records(
 def _group(
     records: Indices, fields: int, first: int, shift: int, offsets: Indices, grouped: Indices
 ) -> None:
+    """Sort stably by `context - first >> shift`. `offsets`, zeros, gets the groups' bounds."""
     source, target, places = raw(records), raw(grouped), raw(offsets[1:])
     for at in range(0, len(records), fields):
         places[(source[at] >> 32 & ROW) - first >> shift] += 1

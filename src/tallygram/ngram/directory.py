@@ -19,12 +19,10 @@ class Directory:
     def __init__(self, size: int) -> None:
         self._slots = np.zeros(min(2 * size + 1, 1 << 33), np.int64)
         self._bits = (size + 1).bit_length()
-        self._added = 0
 
-    def add(self, hashes: Indices) -> None:
-        """The next nodes."""
-        _visit(self._slots, self._bits, hashes, self._added, hashes[:0])
-        self._added += len(hashes)
+    def add(self, hashes: Indices, first: int) -> None:
+        """The nodes from `first` on. Threads may race: a node that is lost is merely not found."""
+        _visit(self._slots, self._bits, hashes, first, hashes[:0])
 
     def find(self, hashes: Indices) -> Indices:
         """Each one's node, or -1."""
@@ -35,8 +33,9 @@ class Directory:
 
 @inline
 def extended(hashed: int, word: int) -> int:
-    """An n-gram's hash, from that of its prefix (0 for none) and that of its last word."""
-    hashed = (hashed + word) * 0x2545F4914F6CDD1D
+    """An n-gram's hash, from its prefix's (0 for none) and 64 bits that stand for its last word."""
+    hashed = hashed ^ word
+    hashed = (hashed ^ hashed >> 32 & 0xFFFFFFFF) * 0x2545F4914F6CDD1D
     return (hashed ^ hashed >> 32 & 0xFFFFFFFF) * 0x5851F42D4C957F2D
 
 

@@ -14,9 +14,9 @@ from tallygram.ngram.trie import backoff_of, children_of, probability_of
 from tallygram.storage.columns import read_float_soon
 from tallygram.tokenizers.lookup import START
 
-_WINDOW = 512
-_BLOCK = _WINDOW - MAX_ORDER
-_LISTS = 2 * _WINDOW + 1
+_WINDOW = 472
+_NODES = 128 * MAX_ORDER
+_DEBTS = _WINDOW + 1  # each token lengthens the match by one at most, and each back-off shortens it
 
 
 @kernel
@@ -26,60 +26,70 @@ def score_ids(trie: Array, ids: Ids, bos: bool, scores: Singles, orders: Octets)
     Unless `scores` is empty, it and `orders` get each token's score and the length of its match.
     A block of tokens goes up the orders together, so that its cache misses overlap.
     """
-    # By token: its longest match so far, that match's length, and the back-offs that it pays.
-    nodes, lengths = raw(scratch(_LISTS, np.int64)), raw(scratch(_LISTS, np.int64))
-    paid = raw(scratch(_LISTS, np.float64))
-    # The n-grams of each order in turn, then of the next: where each ends, and its node.
-    ends, grams = raw(scratch(_LISTS, np.int64)), raw(scratch(_LISTS, np.int64))
-    # By search: where the n-gram would end, its context, its word, and the answer.
+    window, top = min(_WINDOW, _NODES // len(trie)), len(trie) - 1
+    nodes = raw(scratch(_NODES, np.int64))  # by level, then by the token that ends the n-gram
+    # By token: the level of its longest match, the number of its contexts, and its score.
+    levels, reach = raw(scratch(_WINDOW, np.int64)), raw(scratch(_WINDOW, np.int64))
+    sums = raw(scratch(_WINDOW, np.float64))
+    # By search: the token that would end the n-gram, its context, its word, and the answer.
     asked, parents = raw(scratch(_WINDOW, np.int64)), scratch(_WINDOW, np.int64)
     words, found = scratch(_WINDOW, np.int64), scratch(_WINDOW, np.int64)
-    # By back-off: the context's node, and the token that pays above the context's level.
-    contexts, payers = raw(scratch(_LISTS, np.int64)), raw(scratch(_LISTS, np.int64))
-    total = 0.0
-    for first in range(0, len(ids), _BLOCK):
-        history = min(first, len(trie) - 1)
-        size, tokens = min(_BLOCK, len(ids) - first) + history, raw(ids[first - history :])
-        count = charges = here = 0
+    owed = raw(scratch(_DEBTS, np.int64))  # back-offs: a token, above the context's level
+    total, first = 0.0, 0
+    while first < len(ids):
+        history = min(first, top)
+        size, tokens = min(window, len(ids) - first + history), raw(ids[first - history :])
+        searches, parent, stop = 0, -1, START if not bos else -1
         for i in range(size):
-            nodes[i] = grams[count] = tokens[i]
-            lengths[i], paid[i], ends[count] = 1, 0.0, i
-            count += bos or tokens[i] != START
-        lengths[size] = MAX_ORDER
+            word = nodes[i] = int64(tokens[i])
+            asked[searches], raw(parents)[searches], raw(words)[searches] = i, parent, word
+            levels[i], reach[i] = 0, (parent | (word ^ START) - 1) >> 63
+            searches, parent = searches + 1 + reach[i], word if word != stop else -1
         for n in range(1, len(trie)):
-            searches, there, longer = 0, _WINDOW - here, 0
-            for j in range(here + 1, here + count):  # an n-gram needs its prefix and its suffix
-                i = asked[searches] = ends[j]
-                raw(parents)[searches], raw(words)[searches] = grams[j - 1], tokens[i]
-                searches += (ends[j - 1] + 1 == i) & (tokens[i] != START)
-            level, below_it = trie[n], trie[n - 1]
-            find_all(below_it.children, level.words, level.nodes, parents[:searches], words, found)
-            for j in range(searches):
-                ends[there + longer], grams[there + longer] = asked[j], raw(found)[j]
-                longer += raw(found)[j] >= 0
-            for j in range(there, there + longer):
-                nodes[ends[j]], lengths[ends[j]] = grams[j], n + 1
-            earlier = charges
-            for j in range(here, here + count):
-                contexts[charges], payers[charges] = grams[j], ends[j] + 1 << 8 | n - 1
-                charges += lengths[ends[j] + 1] <= n
-            for j in range(earlier, charges):
-                read_float_soon(below_it.backoffs, below_it.backoff_codes, contexts[j])
-            here, count = there, longer
-            if not count:
+            level, asking, row = trie[n], searches, n * window
+            columns = trie[n - 1].children, level.words, level.nodes, level.guide, level.scale
+            find_all(*columns, parents[:asking], words, found)
+            searches, before, parent = 0, -2, -1
+            for j in range(asking):  # a longer n-gram needs its prefix and its suffix
+                i, node = asked[j], raw(found)[j]
+                nodes[row + i], levels[i] = node, n + (node >> 63)
+                asked[searches], raw(parents)[searches] = i, parent
+                raw(words)[searches] = raw(words)[j]
+                searches += 1 + ((node | parent | before + 1 - i) >> 63)
+                before, parent = i, node
+            if not searches:
                 break
+
+        debts = 0
+        for i in range(max(history, 1), size):  # it pays for each context as long as its match
+            reach[i] = min(levels[i - 1] + 1, top) & ~reach[i]
+        reach[0] = 0
         for i in range(history, size):
-            level = trie[lengths[i] - 1]
-            read_float_soon(level.probabilities, level.probability_codes, nodes[i])
-        for j in range(charges):
-            paid[payers[j] >> 8] += backoff_of(trie, payers[j] & 0xFF, contexts[j])
+            n = levels[i]
+            read_float_soon(trie[n].probabilities, trie[n].probability_codes, nodes[n * window + i])
+            owed[debts] = i << 8 | n
+            debts -= n - reach[i] >> 63
+        debt = 0
+        while debt < debts:
+            i, n = owed[debt] >> 8, owed[debt] & 0xFF
+            read_float_soon(trie[n].backoffs, trie[n].backoff_codes, nodes[n * window + i - 1])
+            owed[debts] = owed[debt] + 1
+            debt, debts = debt + 1, debts - (n + 1 - reach[i] >> 63)
         for i in range(history, size):
-            own = probability_of(trie, lengths[i] - 1, nodes[i])
-            score = float32((paid[i] + own) if tokens[i] != START else 0.0)
-            total += score
-            if len(scores):
-                raw(scores)[first - history + i] = score
-                raw(orders)[first - history + i] = lengths[i]
+            sums[i] = probability_of(trie, levels[i], nodes[levels[i] * window + i])
+        for debt in range(debts):
+            i, n = owed[debt] >> 8, owed[debt] & 0xFF
+            sums[i] += backoff_of(trie, n, nodes[n * window + i - 1])
+        for i in range(history, size):
+            sums[i] = float32(sums[i]) if tokens[i] != START else 0.0
+        if len(scores):
+            for i in range(history, size):
+                raw(scores)[first - history + i] = sums[i]
+                raw(orders)[first - history + i] = levels[i] + 1
+        else:
+            for i in range(history, size):
+                total += sums[i]
+        first += size - history
     return total
 
 

@@ -5,73 +5,116 @@ import numpy as np
 from tallygram.base.arrays import Indices
 from tallygram.base.intrinsics import below, raw, scratch
 from tallygram.base.jit import inline, kernel
+from tallygram.ngram.guide import FEW, band_of, slots_of
 from tallygram.storage.columns import Packed, read, read_soon
 
-_BATCH = 512
-_LOOKAHEAD = 24
+_BATCH = 488  # not 512: arrays 4 KiB apart compete for the same cache sets
+_LOOKAHEAD = 32
+_LAST_STEPS = (FEW - 1).bit_length()
 
 
-def find(children: Packed, words: Packed, parents: Indices, targets: Indices) -> Indices:
+def find(
+    children: Packed,
+    words: Packed,
+    parents: Indices,
+    targets: Indices,
+    guide: tuple[int, int] = (0, 0),
+) -> Indices:
     """Where each target is among its parent's words, or -1. A parent may itself be -1."""
     nodes = np.empty(len(parents), np.int64)
-    if len(nodes):  # a well-formed ARPA file never needs the kernel
-        find_all(children.handle, words.handle, len(words), parents, targets, nodes)
+    find_all(children.handle, words.handle, len(words), *guide, parents, targets, nodes)
     return nodes
 
 
 @kernel
 def find_all(
-    children: int, words: int, size: int, parents: Indices, targets: Indices, nodes: Indices
+    children: int,
+    words: int,
+    size: int,
+    guide: int,
+    scale: int,
+    parents: Indices,
+    targets: Indices,
+    nodes: Indices,
 ) -> None:
-    """Many binary searches, a step of each in turn, so that their cache misses overlap.
+    """Many binary searches, in stages that each prefetch for the next, so that misses overlap.
 
-    A search keeps a range in which its target must be if it is anywhere. Words are distinct and
-    ascend, so word w is among the first w + 1: common words, whose ids are low, are found sooner.
+    A search keeps a range in which its target must be if it is anywhere: the context's successors;
+    then, where there is a guide, one band of them; then halves of that.
     """
-    lows, widths = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
-    sought, searching = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
+    widths, slots = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
+    wide = raw(scratch(_BATCH, np.int64))  # the searches that are not yet down to a few words
     for first in range(0, len(parents), _BATCH):
+        contexts, sought, lows = raw(parents[first:]), raw(targets[first:]), raw(nodes[first:])
         batch, count = min(_BATCH, len(parents) - first), 0
         for i in range(min(batch, _LOOKAHEAD)):
-            read_soon(children, raw(parents)[first + i])
+            read_soon(children, contexts[i], contexts[i] + 1)
         for i in range(batch):
-            read_soon(children, raw(parents)[min(first + i + _LOOKAHEAD, len(parents) - 1)])
-            parent, target = raw(parents)[first + i], raw(targets)[first + i]
-            low, high = read(children, parent & ~below(parent, 0)), read(children, parent + 1)
-            width = _least(high - low, target + 1) if high <= size else 0
-            lows[i], widths[i], sought[i] = low & below(0, width), width, target
-            read_soon(words, low + (width >> 1))
-            searching[count] = i
-            count += width > 1
+            if i + _LOOKAHEAD < batch:
+                read_soon(children, contexts[i + _LOOKAHEAD], contexts[i + _LOOKAHEAD] + 1)
+            low = high = 0
+            if contexts[i] >= 0:
+                low, high = read(children, contexts[i]), read(children, contexts[i] + 1)
+            if not low <= high <= size:
+                low = high = 0
+            lows[i], widths[i], wide[count] = low, high - low, i
+            count -= FEW - widths[i] >> 63
+
+        for j in range(count if guide else 0):
+            i = wide[j]
+            slot, bands = slots_of(lows[i], lows[i] + widths[i])
+            band = min(band_of(sought[i], scale, bands), bands - 1)
+            slots[j] = slot + band << 1 | (band + 1 == bands)
+            read_soon(guide, slot + band, slot + band + 1)
+        waiting, count = count, 0
+        for j in range(waiting):
+            i = wide[j]
+            if guide:
+                start, last = read(guide, slots[j] >> 1), below(0, slots[j] & 1)
+                end = read(guide, (slots[j] >> 1) + 1) & ~last | widths[i] & last
+                if start <= end <= widths[i]:
+                    lows[i], widths[i] = lows[i] + start, end - start
+            _approach(words, lows[i], widths[i])
+            wide[count] = i
+            count -= FEW - widths[i] >> 63
+
         while count:
-            remaining = 0
-            for j in range(count):
-                i = searching[j]
-                half = widths[i] >> 1
-                low = lows[i] + (half & ~below(sought[i], read(words, lows[i] + half)))
-                width = widths[i] - half
-                read_soon(words, low + (width >> 1))
-                lows[i], widths[i], searching[remaining] = low, width, i
-                remaining += width > 1
-            count = remaining
+            waiting, count = count, 0
+            for j in range(waiting):
+                i = wide[count] = wide[j]
+                lows[i], widths[i] = _halved(words, lows[i], widths[i], sought[i])
+                _approach(words, lows[i], widths[i])
+                count -= FEW - widths[i] >> 63
+
+        for i in range(min(batch, _LOOKAHEAD)):
+            _approach(words, lows[i], widths[i])
         for i in range(batch):
-            absent = below(widths[i], 1) | below(0, read(words, lows[i]) ^ sought[i])
-            raw(nodes)[first + i] = lows[i] | absent
+            if i + _LOOKAHEAD < batch:
+                _approach(words, lows[i + _LOOKAHEAD], widths[i + _LOOKAHEAD])
+            low, width = lows[i], widths[i]
+            for _ in range(_LAST_STEPS):
+                low, width = _halved(words, low, width, sought[i])
+            lows[i] = low | (width - 1 | -(read(words, low) ^ sought[i])) >> 63
 
 
 @inline
 def find_one(words: int, low: int, high: int, target: int) -> int:
-    """Where the target is among `words[low:high]`, or -1."""
-    width = _least(high - low, target + 1)
+    """Where the target is among `words[low:high]`, or -1. Word w is among the first w + 1."""
+    width = min(high - low, target + 1)
     while width > 1:
-        half = width >> 1
-        width -= half
-        read_soon(words, low + (width >> 1))
-        read_soon(words, low + half + (width >> 1))
-        low += half & ~below(target, read(words, low + half))
+        read_soon(words, low + (width >> 2), low + width - (width >> 2))
+        low, width = _halved(words, low, width, target)
     return low if width > 0 and read(words, low) == target else -1
 
 
 @inline
-def _least(a: int, b: int) -> int:
-    return b + (a - b & below(a, b))
+def _approach(words: int, low: int, width: int) -> None:
+    """Prefetch the middle of a range, or all of it if that is few words."""
+    middle = width >> 1 & FEW - width >> 63
+    read_soon(words, low + middle, low + width - 1 - middle)
+
+
+@inline
+def _halved(words: int, low: int, width: int, target: int) -> tuple[int, int]:
+    half = width >> 1
+    return low + (half & ~below(target, read(words, low + half))), width - half

@@ -16,6 +16,7 @@ from tallygram.base.arrays import Array, Indices, Singles
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
 from tallygram.base.workers import Workers
+from tallygram.ngram.guide import band_scale, guide_for, guide_length
 from tallygram.ngram.search import find
 from tallygram.storage.columns import Floats, Packed, read, read_float
 from tallygram.storage.container import Tree
@@ -27,7 +28,7 @@ LEVEL = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("nodes", "words", "children", "peaks", "summits"),
+            *("nodes", "words", "children", "guide", "scale", "peaks", "summits"),
             *("probabilities", "probability_codes", "backoffs", "backoff_codes"),
         )
     ]
@@ -58,6 +59,7 @@ class Level:
     words: Packed  # the last of each n-gram; empty for unigrams
     probabilities: Floats
     peaks: Singles  # the peaks, then the summits
+    guide: Packed | None = None
     backoffs: Floats | None = None  # the top order has neither of these
     children: Packed | None = None  # each node's first, then the end of the last's
 
@@ -74,6 +76,7 @@ class Level:
             "words": self.words.tree(),
             "probabilities": self.probabilities.tree(),
             "peaks": self.peaks,
+            "guide": None if self.guide is None else self.guide.tree(),
             "backoffs": None if self.backoffs is None else self.backoffs.tree(),
             "children": None if self.children is None else self.children.tree(),
         }
@@ -84,6 +87,7 @@ class Level:
             Packed(**tree["words"]),
             Floats.from_tree(tree["probabilities"]),
             tree["peaks"],
+            tree["guide"] and Packed(**tree["guide"]),
             tree["backoffs"] and Floats.from_tree(tree["backoffs"]),
             tree["children"] and Packed(**tree["children"]),
         )
@@ -100,6 +104,7 @@ class Trie:
             peaks = _blocks(len(level))
             sound &= level.peaks.dtype == np.float32 and level.peaks.size == peaks + _blocks(peaks)
             sound &= n == 1 or len(level.words) == len(level)
+            sound &= level.guide is None or len(level.guide) == guide_length(len(level))
             if n < self.order:
                 sound &= level.backoffs is not None and len(level.backoffs) == len(level)
                 sound &= level.children is not None and len(level.children) == len(level) + 1
@@ -119,9 +124,12 @@ class Trie:
             partial(Floats.coded, backoffs),
             partial(Level.of, words, scores, len(self.levels[0])),
             partial(Packed.of, children, len(words)),
+            partial(guide_for, children, words, len(self.levels[0])),
         ]
-        coded, level, packed = workers.map(operator.call, jobs)
-        return Trie((*levels, replace(top, backoffs=coded, children=packed), level))
+        coded, level, packed, guide = workers.map(operator.call, jobs)
+        return Trie(
+            (*levels, replace(top, backoffs=coded, children=packed), replace(level, guide=guide))
+        )
 
     @property
     def order(self) -> int:
@@ -139,6 +147,7 @@ class Trie:
                 len(level),
                 level.words.handle,
                 0 if level.children is None else level.children.handle,
+                *self._guide(level),
                 level.peaks.ctypes.data,
                 level.peaks[_blocks(len(level)) :].ctypes.data,
                 *level.probabilities.handles,
@@ -162,12 +171,13 @@ class Trie:
         """The nodes of this order that are each parent followed by its word, or -1."""
         if order == 1:
             return words
-        return find(self.children(order - 1), self.levels[order - 1].words, parents, words)
+        level = self.levels[order - 1]
+        return find(self.children(order - 1), level.words, parents, words, self._guide(level))
 
     def locate(self, grams: Array) -> Indices:
         """The node of each row of word ids, or -1."""
         nodes = grams[:, 0].astype(np.int64)
-        for order in range(2, grams.shape[1] + 1):
+        for order in range(2, grams.shape[1] + 1 if len(grams) else 0):
             nodes = self.extend(order, nodes, grams[:, order - 1].astype(np.int64))
         return nodes
 
@@ -181,6 +191,9 @@ class Trie:
             nodes = parents
         grams[0] = nodes
         return grams.T
+
+    def _guide(self, level: Level) -> tuple[int, int]:
+        return 0 if level.guide is None else level.guide.handle, band_scale(len(self.levels[0]))
 
 
 def _blocks(length: int) -> int:

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from tallygram.base.arrays import Doubles, Ids, run_sums
+from tallygram.base.arrays import Doubles, Ids
+from tallygram.base.runs import run_sums
 from tallygram.ngram.counting import Counts
 from tallygram.ngram.search import find
 from tallygram.storage.columns import Packed

@@ -18,7 +18,7 @@ from tallygram.text.files import as_utf8, open_input
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
 
-_CHUNK_BYTES = 1 << 21
+_CHUNK_BYTES = 1 << 22
 
 
 def load(

@@ -30,8 +30,10 @@ def read(handle: int, index: int) -> int:
 
 
 @inline
-def read_soon(handle: int, index: int) -> None:
-    prefetch((handle >> 6) + (index * (handle & 63) >> 3))
+def read_soon(handle: int, first: int, last: int) -> None:
+    """Prefetch two values and the few between. A load is eight bytes, and may need two lines."""
+    prefetch((handle >> 6) + (first * (handle & 63) >> 3))
+    prefetch((handle >> 6) + (last * (handle & 63) >> 3) + 7)
 
 
 @inline
@@ -45,7 +47,10 @@ def read_float(values: int, codes: int, index: int) -> float:
 
 @inline
 def read_float_soon(values: int, codes: int, index: int) -> None:
-    read_soon(codes if codes else values << 6 | 32, index)
+    if codes:
+        read_soon(codes, index, index)
+    else:
+        prefetch(values + 4 * index)
 
 
 @dataclass(frozen=True, eq=False)

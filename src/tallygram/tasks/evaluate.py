@@ -4,10 +4,13 @@ import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tallygram.base.arrays import Doubles, Indices, run_sums
+from tallygram.base.arrays import Doubles, Indices, offsets_of
+from tallygram.base.runs import run_sums
 from tallygram.base.workers import Workers
 from tallygram.predictors.predictor import Predictor
 from tallygram.text.blocks import Block
@@ -28,17 +31,34 @@ class Evaluation:
     lines: int  # that are not blank
 
 
+class Scored(NamedTuple):
+    """A block of texts."""
+
+    scores: Doubles  # for each, the sum over its lines that are not blank
+    lines: Indices  # the bounds of the lines among the ids
+    texts: Indices | None  # and of the texts among the lines
+
+    @property
+    def tokens(self) -> Indices:
+        """How many each text has, less each <s>."""
+        sizes = np.maximum(np.diff(self.lines) - 1, 0)
+        return sizes if self.texts is None else np.diff(offsets_of(sizes)[self.texts])
+
+    @property
+    def blank(self) -> NDArray[np.bool_]:
+        bounds = self.lines if self.texts is None else self.lines[self.texts]
+        return bounds[1:] == bounds[:-1]
+
+
 def score_texts(
     tokenizer: Tokenizer, predictor: Predictor, block: Block, bos: bool, eos: bool
-) -> tuple[Doubles, Indices]:
-    """For each text, the sum over its lines that are not blank, and how many tokens those have."""
+) -> Scored:
     sentences = tokenizer.sentences(block.data, eos)
     scores, _ = predictor.score(sentences.ids, bos)
-    offsets = line_offsets(sentences)
-    predicted = offsets - np.cumsum(np.diff(offsets, prepend=0) > 0)  # the same, less each <s>
-    if block.texts is not None:
-        offsets, predicted = offsets[block.texts], predicted[block.texts]
-    return run_sums(scores, offsets), np.diff(predicted)
+    lines = line_offsets(sentences)
+    return Scored(
+        run_sums(scores, lines if block.texts is None else lines[block.texts]), lines, block.texts
+    )
 
 
 def evaluate(

@@ -13,27 +13,18 @@ from tallygram.predictors.predictor import Predictor
 from tallygram.tokenizers.lookup import CLOSED, encode
 from tallygram.tokenizers.tokenizer import Tokenizer
 
-_SHORT = 2048  # bytes
+_SHORT = 2000  # bytes
 _WORK = 6 * (_SHORT + 2)
 
 
-def sentence_scorer(tokenizer: Tokenizer, predictor: Predictor) -> Callable[..., float]:
-    """A function of the text, `bos` and `eos`."""
-
-    def in_steps(text: str, bos: bool, eos: bool) -> float:
-        return predictor.total(tokenizer.sentence_ids(text, eos), bos)
-
+def sentence_scorer(
+    tokenizer: Tokenizer, predictor: Predictor
+) -> Callable[[bytes, bool, bool], float]:
+    """A function of normalised text, `bos` and `eos`. It gives NaN for what it cannot score."""
     if not isinstance(predictor, NgramPredictor):
-        return in_steps
+        return lambda *_: np.nan
     fixed = *tokenizer.tables, predictor.trie.table, tokenizer.sentence_flags
-    fused = bound(_score, *fixed, like=(b"", True, True))
-    normalize = str.encode if tokenizer.normalizer.idle else tokenizer.normalizer.text
-
-    def at_once(text: str, bos: bool, eos: bool) -> float:
-        score = fused(normalize(text), bos, eos)
-        return score if score == score else in_steps(text, bos, eos)
-
-    return at_once
+    return bound(_score, *fixed, like=(b"", True, True))
 
 
 @kernel

@@ -41,7 +41,7 @@ class Normalizer:
 
     def text(self, text: str) -> bytes:
         """One text, normalised, as UTF-8."""
-        data = (text if text.isascii() else self._beyond_ascii(text)).encode()
+        data = (text if str.isascii(text) else self._beyond_ascii(text)).encode()
         return self._ascii_case(data) if self.case else data
 
     @property

@@ -58,7 +58,9 @@ class _Reader:
         if len(self.counts) < self.table.size:
             self.counts = np.pad(self.counts, (0, 2 * self.table.size - len(self.counts)))
         tally(sentences.ids, weights, self.counts)
-        return self._slabs.keep(sentences.ids), weights
+        ids = self._slabs.take(len(sentences.ids), np.uint32)
+        ids[:] = sentences.ids
+        return ids, weights
 
 
 def number_corpus(

@@ -1,12 +1,29 @@
 """Kernels that cut UTF-8 into lines and tokens, by the tables of `rules`."""
 
+import numpy as np
+
 from tallygram.base.arrays import Array, Ids, Octets
-from tallygram.base.intrinsics import address_of, below, bytes_before, int64, load_word, raw
+from tallygram.base.intrinsics import (
+    address_of,
+    below,
+    bit_count,
+    blank_bits,
+    bytes_before,
+    int64,
+    load_word,
+    raw,
+    spread,
+)
 from tallygram.base.jit import inline, kernel
 
 BYTEWISE = 1  # the automaton reads bytes
 LINES = 2  # LF ends a line, and the blanks around each line are dropped
+SPACED = 32  # the automaton only splits at ASCII blanks, which can be found 32 bytes at a time
 MARKERS = 4  # <s> at the start of a line and </s> at its end are dropped
+
+# For each byte, eight bytes that begin with the positions of its set bits.
+_BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
+_SET_BITS = np.argsort(1 - _BITS, kind="stable").astype(np.uint8).view(np.int64).ravel()
 
 _OPENING = int.from_bytes(b"<s>", "little")
 _CLOSING = int.from_bytes(b"</s>", "little")
@@ -30,6 +47,8 @@ def split(
         if flags & (LINES | MARKERS):
             first, last = _trim(text, first, last, classes, flags)
         at, state, before = first, 0, cuts
+        if flags & SPACED and len(text) >= 32:
+            at, cuts = last, cut_at_blanks(text, first, last, spans, cuts)
         while at < last:
             raw(spans)[cuts] = raw(spans)[cuts + 1] = at  # written ahead; a step keeps 0, 1 or 2
             code = int64(raw(text)[at])
@@ -45,6 +64,23 @@ def split(
         line_ends[lines] = cuts >> 1
         lines += 1
     return cuts >> 1, lines, kept_bytes
+
+
+@inline
+def cut_at_blanks(text: bytes, first: int, last: int, spans: Ids, cuts: int) -> int:
+    """Cut wherever blanks begin or end, and return the new number of cuts.
+
+    The text must have 32 bytes, and `spans` 8 slots to spare.
+    """
+    for at in range(first, last, 32):
+        start = min(at, len(text) - 32)
+        blanks = blank_bits(address_of(text) + start) >> at - start
+        changes = (blanks ^ (blanks << 1 | ~cuts & 1)) & (1 << min(32, last - at)) - 1
+        for shift in range(0, 32, 8):  # eight are written however many there are: no branch
+            eight = changes >> shift & 0xFF
+            spread(address_of(spans) + 4 * cuts, raw(_SET_BITS)[eight], at + shift)
+            cuts += bit_count(eight)
+    return cuts
 
 
 @inline

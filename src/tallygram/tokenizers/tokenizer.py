@@ -19,7 +19,7 @@ from tallygram.tokenizers.joining import join_words
 from tallygram.tokenizers.lookup import CLOSED, END, FRAMED, START, encode
 from tallygram.tokenizers.normalizer import Normalizer
 from tallygram.tokenizers.rules import Kind, Rules, rules_for
-from tallygram.tokenizers.splitting import BYTEWISE, LINES, split
+from tallygram.tokenizers.splitting import BYTEWISE, LINES, SPACED, split
 from tallygram.tokenizers.splitting import MARKERS as DROP_MARKERS
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
@@ -88,13 +88,13 @@ class Tokenizer:
     def tokenize(self, text: str) -> list[str]:
         """The tokens, known to the vocabulary or not."""
         data = self.normalizer.text(text)
-        return list(map(readable, self._pieces(data, self._flags & BYTEWISE)))
+        return list(map(readable, self._pieces(data, self._cutting)))
 
     def encode(self, text: str) -> list[int]:
         """The ids. With no vocabulary, `char` numbers characters by their code points."""
         if self.known is None and self.name == "char":
             return [ord(c) + _FIRST_ID for c in self.normalizer.text(text).decode()]
-        ids: list[int] = self._ids(self.normalizer.text(text), self._flags & BYTEWISE).tolist()
+        ids: list[int] = self._ids(self.normalizer.text(text), self._cutting).tolist()
         return ids
 
     def encode_batch(self, texts: Iterable[str]) -> list[list[int]]:
@@ -209,7 +209,11 @@ class Tokenizer:
 
     @cached_property
     def _flags(self) -> int:
-        return BYTEWISE * self.rules.bytewise | DROP_MARKERS * self.rules.markers
+        return self._cutting | DROP_MARKERS * self.rules.markers
+
+    @cached_property
+    def _cutting(self) -> int:
+        return BYTEWISE * self.rules.bytewise | SPACED * (self.name == "space")
 
     @cached_property
     def sentence_flags(self) -> int:

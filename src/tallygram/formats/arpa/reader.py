@@ -47,11 +47,12 @@ class _Words:
         listed, parts = np.zeros(0, bool), []
         for lines in section:
             rows = parse_rows(lines, 1)
-            ids = table.add(lines.data, rows.spans)
+            spans = rows.spans(rows.firsts)
+            ids = table.add(lines.data, spans)
             listed = np.pad(listed, (0, table.size - len(listed)))
             repeated = np.ones(len(ids), bool)
             repeated[np.unique(ids, return_index=True)[1]] = False
-            for start, _ in rows.spans[repeated | listed[ids]]:
+            for start, _ in spans[repeated | listed[ids]]:
                 raise lines.error(start, "this word has a row already")
             listed[ids] = True
             parts.append((ids, rows))
@@ -72,16 +73,16 @@ class _Words:
 
     def batch(self, order: int, lines: Lines) -> Batch:
         rows = parse_rows(lines, order)
-        spans = rows.spans.view(np.int64).reshape(-1, order)  # each start and end as one item
 
         def in_full(chosen: Indices) -> Ids:
-            return self._ids(lines, spans[chosen]).reshape(-1, order)
+            return self._ids(
+                lines, rows.spans(rows.firsts[chosen, None] + np.arange(order))
+            ).reshape(-1, order)
 
-        last = self._ids(lines, spans[:, -1].copy())
+        last = self._ids(lines, rows.spans(rows.firsts + order - 1))
         return Batch(last, rows.probabilities, rows.backoffs, rows.hashes, in_full)
 
-    def _ids(self, lines: Lines, packed_spans: Indices) -> Ids:
-        spans = packed_spans.reshape(-1).view(np.uint32).reshape(-1, 2)
+    def _ids(self, lines: Lines, spans: Ids) -> Ids:
         ids = self.vocabulary.ids(lines.data, spans)
         if not ids.all():  # <unk> itself, or a word that has no row
             unknown = spans[ids == 0]

@@ -1,0 +1,62 @@
+"""A guide into wide contexts, so that a search among thousands of successors takes two steps.
+
+A level's guide has a slot for every eighth node, so a context owns a slot for each eight of its
+successors. It cuts the vocabulary into that many bands, equal in the logarithm of the id, which by
+Zipf's law hold about equally many successors. A slot says where in the context its band starts.
+"""
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Ids
+from tallygram.base.intrinsics import float_bits, int64, raw
+from tallygram.base.jit import inline, kernel
+from tallygram.storage.columns import Packed
+
+FEW = 8  # a context with more successors than this uses the guide
+
+_WORTHWHILE = 0.4  # the share of a level that must be in wide contexts
+
+
+def guide_for(children: Array, words: Array, vocabulary: int) -> Packed | None:
+    """None if it would not earn its space."""
+    widths = np.diff(children)
+    wide = np.flatnonzero(widths > FEW)
+    if widths[wide].sum() <= _WORTHWHILE * len(words):
+        return None
+    lows, highs = (children[ends].astype(np.int64) for ends in (wide, wide + 1))
+    slots = np.zeros(guide_length(len(words)), np.uint32)
+    _fill(lows, highs, words.astype(np.uint32, copy=False), band_scale(vocabulary), slots)
+    return Packed.of(slots, int(slots.max()))
+
+
+def guide_length(nodes: int) -> int:
+    return (nodes + 7 >> 3) + 1
+
+
+def band_scale(vocabulary: int) -> int:
+    """What `band_of` multiplies by, so that the last id stays below 2^56."""
+    return (1 << 56) // (int(np.float32(vocabulary + 2).view(np.int32)) - (1 << 30) + 1)
+
+
+@inline
+def slots_of(low: int, high: int) -> tuple[int, int]:
+    """A context's first slot, and how many it has."""
+    return low + 7 >> 3, (high + 7 >> 3) - (low + 7 >> 3)
+
+
+@inline
+def band_of(word: int, scale: int, bands: int) -> int:
+    """The bits of a float rise about as its logarithm, and those of 2.0 are 2^30."""
+    return ((float_bits(word + 2) - (1 << 30)) * scale >> 24) * bands >> 32
+
+
+@kernel
+def _fill(lows: Array, highs: Array, words: Ids, scale: int, slots: Ids) -> None:
+    for context in range(len(lows)):
+        low, high = lows[context], highs[context]
+        first, bands = slots_of(low, high)
+        for node in range(low, high):  # count each band in the slot after it
+            band = band_of(int64(raw(words)[node]), scale, bands) + 1
+            raw(slots)[first + min(band, bands - 1)] += band < bands
+        for band in range(1, bands):
+            slots[first + band] += slots[first + band - 1]
