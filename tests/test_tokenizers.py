@@ -133,7 +133,7 @@ def test_spans_are_in_the_text_as_given(text, options, spans):
 
 def test_a_model_splits_by_its_stored_tables(tmp_path, monkeypatch):
     tg.train(["Ab, cd"], case="lower").save(tmp_path / "m.lm")
-    monkeypatch.setattr("tallygram.tokenizers.tokenizer.rules_for", None)
+    monkeypatch.setattr("tallygram.tokenizers.tabular.rules_for", None)
     assert tg.load(tmp_path / "m.lm").tokenizer.tokenize("É,x") == ["é", ",", "x"]
 
 

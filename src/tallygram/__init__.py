@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from tallygram.base.errors import OptionError, TallygramError
     from tallygram.base.progress import progress
     from tallygram.model import LanguageModel
+    from tallygram.recipes.comparing import compare_tokenizers
     from tallygram.recipes.counting import count
     from tallygram.recipes.loading import load
+    from tallygram.recipes.subwords import train_tokenizer
     from tallygram.recipes.training import train
     from tallygram.text.corpus import read
-    from tallygram.tokenizers.tokenizer import Tokenizer, load_tokenizer
+    from tallygram.tokenizers.choosing import load_tokenizer
+    from tallygram.tokenizers.tokenizer import Tokenizer
 
 __version__ = "0.1.0"
 __all__ = [
@@ -22,12 +25,14 @@ __all__ = [
     "OptionError",
     "TallygramError",
     "Tokenizer",
+    "compare_tokenizers",
     "count",
     "load",
     "load_tokenizer",
     "progress",
     "read",
     "train",
+    "train_tokenizer",
 ]
 
 _HOMES = {
@@ -35,12 +40,14 @@ _HOMES = {
     "OptionError": "base.errors",
     "TallygramError": "base.errors",
     "Tokenizer": "tokenizers.tokenizer",
+    "compare_tokenizers": "recipes.comparing",
     "count": "recipes.counting",
     "load": "recipes.loading",
-    "load_tokenizer": "tokenizers.tokenizer",
+    "load_tokenizer": "tokenizers.choosing",
     "progress": "base.progress",
     "read": "text.corpus",
     "train": "recipes.training",
+    "train_tokenizer": "recipes.subwords",
 }
 
 

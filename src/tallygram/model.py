@@ -1,7 +1,6 @@
 """`LanguageModel`: a tokenizer and a predictor, with the verbs that users call."""
 
-import operator
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Self
 
@@ -24,10 +23,12 @@ from tallygram.tasks.generate import Generation, Step
 from tallygram.tasks.mismatch import SAMPLE, mismatch_check
 from tallygram.tasks.sampling import Sampling
 from tallygram.tasks.sentence import sentence_scorer
+from tallygram.tasks.writing import Writer
 from tallygram.text.blocks import Block, blocks_of
 from tallygram.text.corpus import Corpus, Source, blocks_from, no_text_in
+from tallygram.tokenizers.choosing import tokenizer_from_tree
+from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
-from tallygram.tokenizers.vocabulary import Vocabulary
 
 _KINDS = {kind.kind: kind for kind in (NgramPredictor,)}
 _BATCH_BYTES = 1 << 16
@@ -47,14 +48,14 @@ class LanguageModel:
         origin: Origin | None = None,
     ) -> None:
         """`history` is what `info` tells of how the model was made."""
-        if len(tokenizer.vocabulary) != predictor.size:
+        if len(tokenizer.own) != predictor.size:
             raise ValueError("the tokenizer and the predictor number different vocabularies")
         self.tokenizer, self.predictor, self.history = tokenizer, predictor, history
-        self._origin = origin
-        self._check = mismatch_check(self.vocabulary) if history.get("tokenizer_assumed") else None
+        self._origin, self._writer = origin, Writer(tokenizer)
+        self._check = mismatch_check(tokenizer.own) if history.get("tokenizer_assumed") else None
 
     @property
-    def vocabulary(self) -> Vocabulary:
+    def vocabulary(self) -> Sequence[str]:
         return self.tokenizer.vocabulary
 
     def __repr__(self) -> str:
@@ -131,9 +132,12 @@ class LanguageModel:
     ) -> list[tuple[str, float]]:
         """The k likeliest next tokens, </s> and <unk> among them, with their probabilities."""
         require(k >= 1, "k must be at least 1")
-        predictor, ids = self.predictor, self.tokenizer.prompt_ids(self._accept(text))
+        predictor, ids = (
+            self.predictor,
+            self.tokenizer.prompt_ids(self._accept(text).rpartition("\n")[2]),
+        )
         best, scores = predictor.top(predictor.follow(predictor.start(bos), ids), k)
-        return list(zip(self.vocabulary.tokens(best), [10.0**s for s in scores], strict=True))
+        return list(zip(self.tokenizer.tokens(best), [10.0**s for s in scores], strict=True))
 
     def complete(
         self,
@@ -153,7 +157,7 @@ class LanguageModel:
             max_tokens = options.LINE_TOKENS if whole else options.COMPLETION_TOKENS
         require(k >= 1 and max_tokens >= 1, "k and max_tokens must be at least 1")
         text = self._accept(text)
-        return complete(self.tokenizer, self.predictor, text, k, max_tokens, whole, bos)
+        return complete(self._writer, self.predictor, text, k, max_tokens, whole, bos)
 
     def generate(
         self,
@@ -178,7 +182,7 @@ class LanguageModel:
         sampling = Sampling(repetition_penalty, temperature, top_k, top_p, min_p)
         require(max_tokens >= 0, "max_tokens must be 0 or more")
         require(not isinstance(seed, int) or seed >= 0, "seed must be 0 or more")
-        generation = Generation(self.tokenizer, self.predictor, self._accept(text), bos, sampling)
+        generation = Generation(self._writer, self.predictor, self._accept(text), bos, sampling)
         if beam is None:
             ids = generation.sample(max_tokens, np.random.default_rng(seed))
         else:
@@ -199,14 +203,11 @@ class LanguageModel:
 
     def advance(self, state: State, token: str | int) -> tuple[float, State]:
         """The score of a token, given by its spelling or its id, and the state after it."""
-        if isinstance(token, str):
-            return self.predictor.advance(state, self.tokenizer.token_id(token))
-        require(0 <= operator.index(token) < self.predictor.size, "the token id is out of range")
-        return self.predictor.advance(state, token)
+        return self.predictor.advance(state, self.tokenizer.token_id(token))
 
     def distribution(self, state: State) -> Singles:
         """The score of every token, indexed as `vocabulary`."""
-        return self.predictor.distribution(state)
+        return self.tokenizer.arranged(self.predictor.distribution(state))
 
     def info(self) -> Tree:
         """What is inside, and the options that shaped it."""
@@ -245,7 +246,7 @@ class LanguageModel:
     @classmethod
     def from_tree(cls, tree: Tree, origin: Origin | None = None) -> Self:
         predictor = _KINDS[tree["kind"]].from_tree(tree["predictor"])
-        return cls(Tokenizer.from_tree(tree["tokenizer"]), predictor, tree["history"], origin)
+        return cls(tokenizer_from_tree(tree["tokenizer"]), predictor, tree["history"], origin)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """While its file is unchanged a model travels as a path, and processes share its memory."""
@@ -263,10 +264,13 @@ class LanguageModel:
 
     @cached_property
     def _prepare(self) -> Callable[[str], bytes]:
-        normalizer = self.tokenizer.normalizer
+        tokenizer = self.tokenizer
+        if not isinstance(tokenizer, TabularTokenizer):
+            return str.encode
         if self._check:
-            return lambda text: normalizer.text(self._accept(text))
-        return str.encode if normalizer.idle else normalizer.text
+            return lambda text: tokenizer.prepared(self._accept(text))
+        idle = tokenizer.normalizer.idle and tokenizer.name != "jieba"
+        return str.encode if idle else tokenizer.prepared
 
     def _accept(self, text: str) -> str:
         if not isinstance(text, str):

@@ -3,7 +3,7 @@
 from tallygram.base.errors import require
 
 KINDS = ("ngram",)
-TOKENIZERS = ("word", "space", "char", "byte")
+TOKENIZERS = ("word", "space", "char", "byte", "jieba", "bpe")
 NORMALIZATIONS = ("none", "nfc", "nfkc")
 CASES = ("lower", "upper")
 SMOOTHINGS = (
@@ -24,10 +24,12 @@ PREDICTIONS = 10
 COMPLETIONS = 5
 COMPLETION_TOKENS = 3
 LINE_TOKENS = 50
+BPE_TOKENS = 32_000
 
 MAX_ORDER = 64
 MAX_LINE_BYTES = 1 << 30
 MAX_TOKENS = (1 << 32) - 1
+MAX_BPE_TOKENS = 1_000_000
 MAX_COUNT = 1 << 53
 
 

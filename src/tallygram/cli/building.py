@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from functools import cache
+from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,10 +39,8 @@ if TYPE_CHECKING:
 @options.threads
 def train(corpus: "Corpus", output: str, **choices: Any) -> None:
     """Train a model on text."""
-    started, others = time.perf_counter(), filter(None, (choices["tune"], choices["vocab"]))
-    _check_output(
-        output, [*corpus.paths, *(p for name in others for p in tallygram.read(name).paths)]
-    )
+    started, others = time.perf_counter(), ("tune", "vocab", "tokenizer", "dictionary")
+    check_output(output, [*corpus.paths, *map(choices.get, others)])
     with tallygram.progress():
         model = tallygram.train(corpus, encoding=corpus.encoding, field=corpus.field, **choices)
         model.save(output, threads=choices["threads"])
@@ -60,7 +59,7 @@ def convert(source: str, output: str, **choices: Any) -> None:
     OUT is ARPA if its name ends in .arpa, or that and .gz, .bz2, .xz or .zst.
     """
     started = time.perf_counter()
-    _check_output(output, [source])
+    check_output(output, [source, choices["tokenizer"], choices["dictionary"]])
     with tallygram.progress():
         model = tallygram.load(source, **choices)
         model.save(output, threads=choices["threads"])
@@ -87,11 +86,13 @@ def count(corpus: "Corpus", json: bool, **choices: Any) -> None:
         say(f"{' '.join(map(spelled, gram))}\t{times}" for gram, times in rows)
 
 
-def _check_output(output: str, inputs: Iterable["FilePath"]) -> None:
+def check_output(output: str, inputs: Iterable["FilePath | None"]) -> None:
+    """Fail before the work if the output cannot be written, or is one of the inputs or globs."""
     from tallygram.storage.atomic import check_writable
 
     require(output != "-", "name a file to write; for standard output, that is /dev/stdout")
-    for source in (Path("/dev/stdin" if path == "-" else path) for path in inputs):
+    names = ["/dev/stdin" if name == "-" else str(name) for name in inputs if name]
+    for source in (Path(match) for name in names for match in (name, *glob(name, recursive=True))):  # noqa: PTH207
         if source.is_file() and Path(output).is_file() and source.samefile(output):
             raise tallygram.TallygramError(f"{output} is one of the inputs; choose another name")
     check_writable(output)

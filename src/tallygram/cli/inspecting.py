@@ -1,13 +1,10 @@
 """The commands that show what is in a model: info, vocab, tokenize."""
 
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import tallygram
-from tallygram.base.errors import require
-from tallygram.base.options import TOKENIZERS
 from tallygram.cli import options
 from tallygram.cli.output import as_json, report, say
 
@@ -41,13 +38,12 @@ def tokenize(
     source: str, corpus: "Corpus", tokenizer: str | None, json: bool, **choices: Any
 ) -> None:
     """Print each line's tokens, spelled as in an exported ARPA file."""
-    if source in TOKENIZERS:
-        splitter = tallygram.load_tokenizer(source, **choices)
-    else:
-        require(
-            Path(source).exists(), f"{source} is not a file, nor one of {', '.join(TOKENIZERS)}"
-        )
+    from tallygram.storage.atomic import plain_suffix
+
+    if tokenizer or plain_suffix(source) == ".arpa":
         splitter = tallygram.load(source, tokenizer=tokenizer, **choices).tokenizer
+    else:
+        splitter = tallygram.load_tokenizer(source, **choices)
     for block in corpus.blocks():
         lines = splitter.spaced_lines(block.data)
         say((as_json(line.split(" ") if line else []) for line in lines) if json else lines)

@@ -16,8 +16,9 @@ from tallygram.cli.demo import demo
 from tallygram.cli.inspecting import info, tokenize, vocab
 from tallygram.cli.output import note
 from tallygram.cli.querying import complete, evaluate, generate, predict, score
+from tallygram.cli.tokenizers import tokenizer
 
-_BUILDING = (demo, train, count, convert)
+_BUILDING = (demo, train, count, convert, tokenizer)
 _QUERYING = (score, evaluate, predict, complete, generate, tokenize, info, vocab)
 
 

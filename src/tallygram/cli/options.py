@@ -42,15 +42,17 @@ counts = option("--counts", bool, "Lines are text<TAB>count.")
 encoding = option("--encoding", str, "The text's encoding, if it is not UTF-8.")
 field = option("--field", str, "The JSONL field that holds the text; by default text.")
 
+dictionary = option("--dictionary", str, "A user dictionary for jieba.", metavar="FILE")
+
+_NAMES = f"{', '.join(options.TOKENIZERS)}, or a tokenizer's or model's file"
 _normalizing = together(
+    dictionary,
     option("--case", options.CASES, "Change the text's case"),
     option("--normalize", options.NORMALIZATIONS, "Unicode form, if not the tokenizer's own"),
 )
-tokenizing = together(
-    option("--tokenizer", options.TOKENIZERS, "How text is cut", "word"), _normalizing
-)
+tokenizing = together(option("--tokenizer", str, f"{_NAMES}.", "word"), _normalizing)
 arpa_tokenizing = together(
-    option("--tokenizer", options.TOKENIZERS, "For an ARPA file, if not space"), _normalizing
+    option("--tokenizer", str, "For an ARPA file, if not space."), _normalizing
 )
 
 
@@ -69,7 +71,9 @@ def opens_model(command: Command) -> Command:
 
     @wraps(command)
     def run(model: str, **rest: Any) -> None:
-        choices = {name: rest.pop(name) for name in ("tokenizer", "case", "normalize")}
+        choices = {
+            name: rest.pop(name) for name in ("tokenizer", "dictionary", "case", "normalize")
+        }
         with tallygram.progress():
             lm = tallygram.load(model, threads=rest.get("threads"), **choices)
         command(lm=lm, **rest)

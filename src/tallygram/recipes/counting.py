@@ -12,9 +12,10 @@ from tallygram.base.workers import thread_pool
 from tallygram.ngram.counting import count_shard
 from tallygram.ngram.sharding import shards_of
 from tallygram.predictors.predictor import best_of
+from tallygram.storage.atomic import FilePath
 from tallygram.text.corpus import Source, blocks_from, no_text_in
+from tallygram.tokenizers.choosing import Choice, load_tokenizer
 from tallygram.tokenizers.numbering import NumberedCorpus, VocabularyLimits, number_corpus
-from tallygram.tokenizers.tokenizer import Tokenizer
 
 
 def count(
@@ -23,7 +24,8 @@ def count(
     order: int | None = None,
     prefix: str = "",
     k: int | None = None,
-    tokenizer: str | Tokenizer = "word",
+    tokenizer: Choice = "word",
+    dictionary: FilePath | None = None,
     case: str | None = None,
     normalize: str | None = None,
     counts: bool = False,
@@ -35,7 +37,7 @@ def count(
 
     The order is by default one more than the prefix has tokens. Sentences include <s> and </s>.
     """
-    tokenizer = Tokenizer.chosen(tokenizer, normalize, case)
+    tokenizer = load_tokenizer(tokenizer, normalize=normalize, case=case, dictionary=dictionary)
     wanted = tokenizer.tokenize(prefix)
     order = len(wanted) + 1 if order is None else order
     options.check_order(order)
@@ -46,10 +48,12 @@ def count(
         blocks = blocks_from(source, encoding, field, counts)
         if (corpus := number_corpus(blocks, tokenizer, VocabularyLimits(), workers)) is None:
             raise no_text_in(source)
-        if any(token not in corpus.vocabulary for token in wanted):
+        tokenizer = tokenizer.with_vocabulary(corpus.vocabulary)
+        ids = list(map(tokenizer.token_id, wanted))
+        if tokenizer.tokens(ids) != wanted:
             return []
         if wanted:
-            shards = [_positions(corpus.ids, [corpus.vocabulary.id(token) for token in wanted])]
+            shards = [_positions(corpus.ids, ids)]
         else:
             shards = shards_of(corpus.ids, corpus.counts, workers) if order > 1 else []
         pieces = workers.map(partial(_commonest, corpus, order, k), shards)
@@ -61,7 +65,7 @@ def count(
     )
     grams, totals = map(np.concatenate, zip(*(found or [unigrams]), strict=True))
     best = best_of(totals, min(k or len(totals), int(np.count_nonzero(totals))))
-    spelled = np.array(corpus.vocabulary[:], object)
+    spelled = np.array(tokenizer.tokens(range(len(corpus.counts))), object)
     columns = [spelled[column].tolist() for column in grams[best].T]
     return list(zip(zip(*columns, strict=True), totals[best].tolist(), strict=True))
 

@@ -17,6 +17,7 @@ from tallygram.text.files import as_utf8, open_input
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
+    from tallygram.tokenizers.choosing import Choice
 
 _CHUNK_BYTES = 1 << 22
 
@@ -24,17 +25,19 @@ _CHUNK_BYTES = 1 << 22
 def load(
     path: FilePath,
     *,
-    tokenizer: str | None = None,
+    tokenizer: "Choice | None" = None,
     case: str | None = None,
     normalize: str | None = None,
+    dictionary: FilePath | None = None,
     encoding: str | None = None,
     verify: bool = True,
     threads: int | None = None,
 ) -> "LanguageModel":
     """A model file, which is memory-mapped, or an ARPA file, compressed or not.
 
-    ARPA holds no tokenizer, so `tokenizer` (by default `space`), `case` and `normalize` give it
-    one, and `encoding` says how its words are spelled. `verify=False` skips the checksum.
+    ARPA holds no tokenizer, so `tokenizer` (by default `space`), `case`, `normalize` and
+    `dictionary` give it one, and `encoding` says how its words are spelled. `verify=False` skips
+    the checksum.
     """
     with open_input(path) as file:
         head = file.read(len(MAGIC))
@@ -51,9 +54,9 @@ def load(
             model = _from_container(map_file(file.raw), file.name, origin, verify)
         else:
             model = _from_container(b"".join(chunks), file.name, None, verify)
-    if tokenizer is None and case is None and normalize is None:
+    if tokenizer is None and case is None and normalize is None and dictionary is None:
         return model
-    return _with_tokenizer(model, file.name, origin, tokenizer, case, normalize)
+    return _with_tokenizer(model, file.name, origin, tokenizer, case, normalize, dictionary)
 
 
 def _from_container(
@@ -79,12 +82,12 @@ def _from_arpa(
     from tallygram.formats.arpa.reader import read_arpa
     from tallygram.model import LanguageModel
     from tallygram.predictors.ngram import NgramPredictor
-    from tallygram.tokenizers.tokenizer import Tokenizer
+    from tallygram.tokenizers.tabular import TabularTokenizer
 
     with thread_pool(threads) as workers:
         vocabulary, trie = read_arpa(chunks, name, workers)
     predictor = NgramPredictor.imported(trie)
-    tokenizer = Tokenizer.built_in("space").with_vocabulary(vocabulary)
+    tokenizer = TabularTokenizer.named("space").with_vocabulary(vocabulary)
     return LanguageModel(tokenizer, predictor, {"tokenizer_assumed": True}, origin)
 
 
@@ -92,24 +95,30 @@ def _with_tokenizer(
     model: "LanguageModel",
     name: str,
     origin: Origin,
-    splitter: str | None,
+    splitter: "Choice | None",
     case: str | None,
     normalize: str | None,
+    dictionary: FilePath | None,
 ) -> "LanguageModel":
     from dataclasses import replace
 
     from tallygram.model import LanguageModel
-    from tallygram.tokenizers.tokenizer import Tokenizer
+    from tallygram.tokenizers.choosing import load_tokenizer
 
     own = model.tokenizer
     if not model.history.get("tokenizer_assumed"):
         pairs = (splitter, own.name), (case, own.normalizer.case), (normalize, own.normalizer.form)
         require(
-            all(given in (None, stored) for given, stored in pairs),
+            dictionary is None and all(given in (None, stored) for given, stored in pairs),
             f"{name} holds its own tokenizer; --tokenizer, --case and --normalize are for ARPA",
         )
         return model
-    tokenizer = Tokenizer.built_in(splitter or "space", normalize, case or own.normalizer.case)
-    tokenizer = tokenizer.with_arpa_words(model.vocabulary, name)
+    tokenizer = load_tokenizer(
+        splitter or "space",
+        normalize=normalize,
+        case=case or own.normalizer.case,
+        dictionary=dictionary,
+    )
+    tokenizer = tokenizer.with_arpa_words(own.own, name)
     history = {} if splitter else model.history
     return LanguageModel(tokenizer, model.predictor, history, replace(origin, foreign=True))

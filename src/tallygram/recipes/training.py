@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import tee
 
 import numpy as np
 
@@ -16,11 +17,14 @@ from tallygram.ngram.estimation import estimate, keep_only_sentence_starts
 from tallygram.ngram.smoothers import rule_for
 from tallygram.ngram.tuning import default_shares, fitted_shares
 from tallygram.predictors.ngram import NgramPredictor
+from tallygram.recipes.subwords import learn_bpe
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import Tree
 from tallygram.text.blocks import Block
 from tallygram.text.corpus import Source, blocks_from, no_text_in, read
-from tallygram.tokenizers.escapes import MARKERS, unescape
+from tallygram.tokenizers.choosing import Choice, load_tokenizer
+from tallygram.tokenizers.escapes import MARKERS
+from tallygram.tokenizers.normalizer import Normalizer
 from tallygram.tokenizers.numbering import VocabularyLimits, number_corpus
 from tallygram.tokenizers.tokenizer import Tokenizer
 from tallygram.tokenizers.vocabulary import Vocabulary
@@ -31,7 +35,8 @@ def train(
     *,
     kind: str = "ngram",
     order: int = options.ORDER,
-    tokenizer: str | Tokenizer = "word",
+    tokenizer: Choice = "word",
+    dictionary: FilePath | None = None,
     smoothing: str = "kneser-ney",
     prune: int | str | Sequence[int] = 0,
     add_k: float | None = None,
@@ -49,22 +54,30 @@ def train(
     """Train on a path or glob, on `tallygram.read(...)`, or on any iterable of strings.
 
     `prune` drops the n-grams whose count is at most their order's threshold; the last repeats.
-    `vocab`, `vocab_size` and `min_count` turn the other tokens into <unk>. With `counts`, lines are
-    `text<TAB>count`. `tune` is held-out text, on which Jelinek-Mercer's weights are fitted.
+    `vocab`, `vocab_size` and `min_count` turn the other tokens into <unk>; for the tokenizer `bpe`,
+    `vocab_size` is how many it learns. With `counts`, lines are `text<TAB>count`. `tune` is
+    held-out text, on which Jelinek-Mercer's weights are fitted.
     """
     require_one_of("kind", kind, options.KINDS)
     require(tune is None or smoothing == "jelinek-mercer", "tune is for jelinek-mercer smoothing")
     recipe = _Recipe(smoothing, _thresholds(prune, order), add_k)
-    tokenizer = Tokenizer.chosen(tokenizer, normalize, case)
-    listed = None if vocab is None else _listed(vocab, tokenizer, encoding)
-    limits = VocabularyLimits(listed, vocab_size, min_count)
     held_out = None if tune is None else list(blocks_from(tune, encoding, field))
     if tune is not None and not any(block.data.strip() for block in held_out or ()):
         raise no_text_in(tune)
 
     with thread_pool(threads) as workers:
+        blocks = blocks_from(source, encoding, field, counts)
+        if tokenizer == "bpe":
+            normalizer = Normalizer.of(normalize or "none", case, markers=False)
+            size = (options.BPE_TOKENS if vocab_size is None else vocab_size) - len(MARKERS)
+            first_pass, blocks = tee(blocks)
+            if (learned := learn_bpe(first_pass, normalizer, size, workers)) is None:
+                raise no_text_in(source)
+            tokenizer = learned
+        tokenizer = load_tokenizer(tokenizer, normalize=normalize, case=case, dictionary=dictionary)
+        listed = None if vocab is None else _listed(vocab, tokenizer, encoding)
         corpus = number_corpus(
-            blocks_from(source, encoding, field, counts), tokenizer, limits, workers
+            blocks, tokenizer, VocabularyLimits(listed, vocab_size, min_count), workers
         )
         if corpus is None:
             raise no_text_in(source)
@@ -75,10 +88,8 @@ def train(
         del corpus
         predictor = recipe.smooth(orders, _ids(held_out, tokenizer) if held_out else None, workers)
 
-    if predictor.size < len(tokenizer.vocabulary):  # the pruned words are the last
-        tokenizer = tokenizer.with_vocabulary(
-            tokenizer.vocabulary.select(np.arange(predictor.size))
-        )
+    if predictor.size < len(tokenizer.own):  # the pruned words are the last
+        tokenizer = tokenizer.with_vocabulary(tokenizer.own.select(np.arange(predictor.size)))
     chosen = {"vocab": listed and len(listed), "vocab_size": vocab_size, "min_count": min_count}
     return LanguageModel(tokenizer, predictor, chosen | history)
 
@@ -144,10 +155,7 @@ def _listed(
         words = [fields[0] for fields in lines if fields]
     else:
         words = [word.encode() for word in vocab]
-    tokens = (
-        word if tokenizer.rules.markers else unescape(word) for word in words if word not in MARKERS
-    )
-    distinct = dict.fromkeys(map(tokenizer.normalizer.token, tokens))
+    distinct = dict.fromkeys(tokenizer.listed(word) for word in words if word not in MARKERS)
     listed = [token for token in distinct if token and token not in MARKERS]
     require(listed, "vocab lists no tokens")
     return Vocabulary.of(listed)

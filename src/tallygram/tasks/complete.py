@@ -4,19 +4,20 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
-from itertools import count, islice
+from itertools import count, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.base.arrays import Ids
+from tallygram.base.arrays import Ids, Singles, exp10
 from tallygram.predictors.predictor import Predictor, Ranking, State, best_of
 from tallygram.tasks.writing import Writer
 from tallygram.tokenizers.lookup import END
-from tallygram.tokenizers.tokenizer import Tokenizer
+from tallygram.tokenizers.tokenizer import Opening
 
 _BUDGET = 30_000  # prefixes that one search may extend, shared evenly among their lengths
 _FIRST_LOOK = 4
+_CHARACTER_BYTES = 4
 
 
 class Completion(NamedTuple):
@@ -29,47 +30,66 @@ class _Path(NamedTuple):
     ids: tuple[int, ...]
     state: State
     pending: bytes
+    opening: int = 0  # which way of reading the typed text it goes on from
+
+
+_Root = tuple[
+    _Path, Callable[[int], Ranking] | None
+]  # with a ranking if its first token is limited
 
 
 def complete(
-    tokenizer: Tokenizer,
-    predictor: Predictor,
-    text: str,
-    k: int,
-    max_tokens: int,
-    whole: bool,
-    bos: bool,
+    writer: Writer, predictor: Predictor, text: str, k: int, max_tokens: int, whole: bool, bos: bool
 ) -> list[Completion]:
-    writer, ids = Writer(tokenizer), tokenizer.prompt_ids(text)
-    typed, unfinished = tokenizer.prompt_tokens(text)
-    first: Callable[[int], Ranking] | None = None
-    if unfinished:
-        state = predictor.follow(predictor.start(bos), ids[:-1])
-        first = _ranking_among(predictor, state, tokenizer.vocabulary.starting_with(typed[-1]))
-    if first is None:
-        state = predictor.follow(predictor.start(bos), ids)
-    search = _Search(predictor, writer, k, max_tokens, whole)
-    kept = len(typed) - (first is not None)
-    return [
-        Completion(writer.continued(text, typed, kept, path), 10**score)
-        for score, path in islice(search.run(state, first), k)
-    ]
+    tokenizer, line, start = writer.tokenizer, text.rpartition("\n")[2], predictor.start(bos)
+    typed, openings = tokenizer.prompt_surfaces(line), tokenizer.openings(line)
+    roots, kept = _roots(predictor, start, openings), [opening.surfaces for opening in openings]
+    if not roots:
+        state = predictor.follow(start, tokenizer.prompt_ids(line))
+        roots, kept = [(_Path(0.0, (), state, b""), None)], [typed]
+
+    found: list[tuple[Completion, _Path]] = []
+    for path in _Search(predictor, writer, k, max_tokens, whole).run(roots):
+        new = Completion(
+            writer.continued(text, typed, kept[path.opening], path.ids), 10**path.score
+        )
+        if not any(_repeats(new.text, path, old.text, other) for old, other in found):
+            found.append((new, path))
+        if len(found) == k:
+            break
+    return [completion for completion, _ in found]
 
 
-def _ranking_among(
-    predictor: Predictor, state: State, among: Ids
-) -> Callable[[int], Ranking] | None:
-    """Ranks some tokens, given that one of them comes next. None if none can."""
-    scores = predictor.distribution(state)[among]
-    if not len(among) or (best := scores.max()) == -np.inf:
-        return None
-    total = float(best + np.log10(np.power(10.0, scores - best, dtype=np.float64).sum()))
+def _repeats(text: str, path: _Path, other_text: str, other: _Path) -> bool:
+    """Other tokens can spell the same text; from another opening, a mere fragment of it too."""
+    if len(text) > len(other_text):
+        text, path, other_text, other = other_text, other, text, path
+    fragment = path.opening != other.opening and path.ids[-1] != END
+    return other_text.startswith(text) if fragment else text == other_text
 
-    def top(k: int) -> Ranking:
-        chosen = best_of(scores, k)
-        return among[chosen].tolist(), [score - total for score in scores[chosen].tolist()]
 
-    return top
+def _roots(predictor: Predictor, start: State, openings: list[Opening]) -> list[_Root]:
+    """Scored given that one of the openings is so. Empty if none can be."""
+    columns = zip(*(opening.ids.tolist() for opening in openings), strict=False)
+    shared = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
+    start = predictor.follow(start, openings[0].ids[:shared]) if openings else start
+    roots, masses = [], [-np.inf]
+    for i, (ids, _, among) in enumerate(openings):
+        state, before = start, 0.0
+        for token in ids[shared:].tolist():
+            score, state = predictor.advance(state, token)
+            before += score
+        scores = predictor.distribution(state)[among]
+        if len(among) and before + (best := float(scores.max())) > -np.inf:
+            masses.append(before + best + np.log10(exp10(scores - best).sum(dtype=np.float64)))
+            roots.append((_Path(before, (), state, b"", i), partial(_top_among, among, scores)))
+    total = float(np.logaddexp.reduce(np.multiply(masses, np.log(10))) / np.log(10))
+    return [(path._replace(score=path.score - total), top) for path, top in roots]
+
+
+def _top_among(among: Ids, scores: Singles, k: int) -> Ranking:
+    chosen = best_of(scores, k)
+    return among[chosen].tolist(), scores[chosen].tolist()
 
 
 class _Search:
@@ -89,26 +109,24 @@ class _Search:
         self._arrivals = count()
         self._extended: Counter[object] = Counter()
 
-    def run(
-        self, state: State, first: Callable[[int], Ranking] | None
-    ) -> Iterator[tuple[float, tuple[int, ...]]]:
-        """Finished paths and their scores. `first` limits and ranks the first token."""
-        root = _Path(0.0, (), state, b"")
-        if first is None:
-            self._extend(root)
-        else:
-            self._offer(root, _in_order(first))
+    def run(self, roots: list[_Root]) -> Iterator[_Path]:
+        """The finished paths."""
+        for root, first in roots:
+            if first is None:
+                self._extend(root)
+            else:
+                self._offer(root, _in_order(first))
         while self._queue:
             cost, _, path, token, siblings = heapq.heappop(self._queue)
             ids, pending = (*path.ids, token), self._writer.after(path.pending, token)
             full = len(ids) >= self._max_tokens and not self._whole
             if token == END or (full and pending == b""):
-                yield -cost, ids
+                yield path._replace(score=-cost, ids=ids)
             elif self._extended[len(ids)] >= self._width:
                 continue
-            elif pending is not None:
+            elif pending is not None and len(ids) < self._max_tokens + _CHARACTER_BYTES:
                 state = self._predictor.advance(path.state, token)[1]
-                self._extend(_Path(-cost, ids, state, pending))
+                self._extend(_Path(-cost, ids, state, pending, path.opening))
             self._offer(path, siblings)
 
     def _extend(self, path: _Path) -> None:

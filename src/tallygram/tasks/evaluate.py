@@ -15,7 +15,7 @@ from tallygram.base.workers import Workers
 from tallygram.predictors.predictor import Predictor
 from tallygram.text.blocks import Block
 from tallygram.tokenizers.lookup import START, UNKNOWN
-from tallygram.tokenizers.tokenizer import Tokenizer, line_offsets
+from tallygram.tokenizers.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ def score_texts(
 ) -> Scored:
     sentences = tokenizer.sentences(block.data, eos)
     scores, _ = predictor.score(sentences.ids, bos)
-    lines = line_offsets(sentences)
+    lines = sentences.offsets
     return Scored(
         run_sums(scores, lines if block.texts is None else lines[block.texts]), lines, block.texts
     )
@@ -86,7 +86,7 @@ def perplexity(scores: Doubles, tokens: Indices) -> Doubles:
 def _totals(tokenizer: Tokenizer, predictor: Predictor, block: Block) -> Doubles:
     sentences = tokenizer.sentences(block.data)
     scores, _ = predictor.score(sentences.ids)
-    unknown, strange = sentences.ids == UNKNOWN, sentences.tokens == UNKNOWN
+    unknown = sentences.ids == UNKNOWN
     lines = np.count_nonzero(sentences.ids == START)
     return np.array(
         [
@@ -95,7 +95,6 @@ def _totals(tokenizer: Tokenizer, predictor: Predictor, block: Block) -> Doubles
             len(scores) - lines,
             np.count_nonzero(unknown),
             lines,
-            sentences.text_bytes,
-            np.diff(sentences.spans[strange]).sum(),
+            *sentences.sizes(),
         ]
     )

@@ -9,7 +9,6 @@ from tallygram.predictors.predictor import Predictor, State
 from tallygram.tasks.sampling import Choice, Sampling
 from tallygram.tasks.writing import Writer
 from tallygram.tokenizers.lookup import END
-from tallygram.tokenizers.tokenizer import Tokenizer
 
 
 class Step(NamedTuple):
@@ -33,13 +32,14 @@ class Generation:
     """The continuation of one prompt."""
 
     def __init__(
-        self, tokenizer: Tokenizer, predictor: Predictor, text: str, bos: bool, sampling: Sampling
+        self, writer: Writer, predictor: Predictor, text: str, bos: bool, sampling: Sampling
     ) -> None:
+        tokenizer, line = writer.tokenizer, text.rpartition("\n")[2]
         self._tokenizer, self._predictor, self._sampling = tokenizer, predictor, sampling
-        self._writer, self._text = Writer(tokenizer), text
-        self._typed, _ = tokenizer.prompt_tokens(text)
+        self._writer, self._text = writer, text
+        self._typed = tokenizer.prompt_surfaces(line)
         self._penalised = sampling.repetition_penalty > 1
-        ids = tokenizer.prompt_ids(text)
+        ids = tokenizer.prompt_ids(line)
         state = predictor.follow(predictor.start(bos), ids)
         self._start = _Draft(0.0, (), state, frozenset(ids.tolist() if self._penalised else ()))
 
@@ -69,17 +69,16 @@ class Generation:
         return list(beam[0].ids[: beam[0].whole])
 
     def text(self, ids: list[int]) -> str:
-        return self._writer.continued(self._text, self._typed, len(self._typed), ids)
+        return self._writer.continued(self._text, self._typed, self._typed, ids)
 
     def steps(self, ids: list[int]) -> Iterator[Step]:
-        vocabulary, state = self._tokenizer.vocabulary, self._start.state
-        history = self._typed + vocabulary.spellings(ids)
+        state, history = self._start.state, self._typed + self._tokenizer.surfaces(ids)
         for at, token in enumerate(ids, len(self._typed)):
             first = at - self._predictor.memory(state)
             context = self._tokenizer.join(history[max(first, 0) : at])
             score, state = self._predictor.advance(state, token)
             shown = f"<s> {context}".removesuffix(" ") if first < 0 else context
-            yield Step(shown, 10**score, vocabulary[token])
+            yield Step(shown, 10**score, self._tokenizer.tokens([token])[0])
 
     def _successors(self, draft: _Draft, k: int) -> list[tuple[float, _Draft, int | None]]:
         if draft.ids[-1:] == (END,):

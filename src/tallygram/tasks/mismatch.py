@@ -19,7 +19,10 @@ def mismatch_check(vocabulary: Vocabulary) -> Callable[[str], None] | None:
 
     def check_pieces(text: str) -> None:
         if _PIECE not in text and text.strip():
-            raise _mismatch(f"pieces that mark words with {_PIECE}", "split it into those pieces")
+            raise _mismatch(
+                f"pieces that mark words with {_PIECE}",
+                "pass their SentencePiece model as --tokenizer",
+            )
 
     def check_characters(text: str) -> None:
         words = text[:SAMPLE].split()

@@ -41,21 +41,23 @@ class Choice:
     predictor: Predictor
     sampling: Sampling
     state: State
-    banned: list[int]
+    banned: Indices
     used: frozenset[int]  # the tokens that the penalty applies to
 
     def best(self, k: int) -> tuple[Indices, Singles]:
         """The k best that are allowed, and their scores after the penalty."""
-        penalty, banned = self.sampling.repetition_penalty, set(self.banned)
-        ranking = self.predictor.top(self.state, k + len(banned) + len(self.used))
-        allowed = [
-            (token, score * penalty if token in self.used else score)
-            for token, score in zip(*ranking, strict=True)
-            if token not in banned
-        ]
-        allowed.sort(key=lambda pair: -pair[1])
-        table = np.array(allowed[:k]).reshape(-1, 2)
-        return table[:, 0].astype(np.int64), table[:, 1].astype(np.float32)
+        asked = k + 2
+        while True:
+            ids, scores = map(np.array, self.predictor.top(self.state, asked + len(self.used)))
+            allowed = ~np.isin(ids, self.banned, kind="sort")
+            if allowed.sum() >= k + len(self.used) or len(ids) < asked + len(self.used):
+                break
+            asked *= 8
+        ids, scores = ids[allowed].astype(np.int64), scores[allowed].astype(np.float32)
+        if self.used:
+            scores[np.isin(ids, list(self.used))] *= self.sampling.repetition_penalty
+        best = np.argsort(-scores, kind="stable")[:k]
+        return ids[best], scores[best]
 
     def draw(self, random: np.random.Generator) -> int | None:
         """None if no token is possible."""

@@ -11,6 +11,7 @@ from tallygram.ngram.scoring import score_ids
 from tallygram.predictors.ngram import NgramPredictor
 from tallygram.predictors.predictor import Predictor
 from tallygram.tokenizers.lookup import CLOSED, encode
+from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
 
 _SHORT = 2000  # bytes
@@ -20,8 +21,8 @@ _WORK = 6 * (_SHORT + 2)
 def sentence_scorer(
     tokenizer: Tokenizer, predictor: Predictor
 ) -> Callable[[bytes, bool, bool], float]:
-    """A function of normalised text, `bos` and `eos`. It gives NaN for what it cannot score."""
-    if not isinstance(predictor, NgramPredictor):
+    """A function of prepared text, `bos` and `eos`. It gives NaN for what it cannot score."""
+    if not isinstance(predictor, NgramPredictor) or not isinstance(tokenizer, TabularTokenizer):
         return lambda *_: np.nan
     fixed = *tokenizer.tables, predictor.trie.table, tokenizer.sentence_flags
     return bound(_score, *fixed, like=(b"", True, True))

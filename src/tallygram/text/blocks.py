@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
+from itertools import islice, pairwise
 from typing import Self
 
 import numpy as np
@@ -49,11 +49,14 @@ class Block:
         return cls(data, source, first, offsets_of(np.array([t.count("\n") + 1 for t in texts])))
 
     def __iter__(self) -> Iterator[str]:
-        """Its texts."""
-        lines = [line.removesuffix("\r") for line in self.data.decode().split("\n")[:-1]]
+        """Its texts, as a reader of the file would see them."""
+        return (text.removesuffix("\r") for text in self.exact_texts())
+
+    def exact_texts(self) -> list[str]:
+        lines = self.data.decode().split("\n")[:-1]
         if self.texts is None:
-            return iter(lines)
-        return ("\n".join(lines[a:b]) for a, b in zip(self.texts, self.texts[1:], strict=False))
+            return lines
+        return ["\n".join(lines[first:last]) for first, last in pairwise(self.texts.tolist())]
 
     def with_counts(self) -> Self:
         """Read each line as `text<TAB>count`. A line that counts 0 times becomes blank."""

@@ -1,8 +1,10 @@
 """Reads a whole corpus into token ids, and chooses its vocabulary on the way."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -15,8 +17,8 @@ from tallygram.base.workers import Workers
 from tallygram.text.blocks import Block
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.lookup import UNKNOWN
-from tallygram.tokenizers.tokenizer import Tokenizer, line_offsets
-from tallygram.tokenizers.vocabulary import Table, Vocabulary
+from tallygram.tokenizers.tokenizer import Tokenizer
+from tallygram.tokenizers.vocabulary import Vocabulary
 
 UNWEIGHTED = np.empty(0)
 
@@ -46,34 +48,40 @@ class NumberedCorpus(NamedTuple):
 class _Reader:
     """One thread's own numbering, so that threads never wait for each other."""
 
-    def __init__(self) -> None:
-        self.table, self.counts = Table.growing(*MARKERS), np.zeros(0)
-        self._slabs = Slabs()
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        self._tokenizer, self.table, self.counts = tokenizer, tokenizer.new_table(), np.zeros(0)
 
-    def read(self, block: Block, tokenizer: Tokenizer) -> tuple[Ids, Doubles]:
-        sentences = tokenizer.sentences(block.data, growing=self.table)
-        weights = UNWEIGHTED
+    def read(self, block: Block) -> tuple[Ids, Doubles]:
+        sentences, weights = self._tokenizer.sentences(block.data, growing=self.table), UNWEIGHTED
         if block.weights is not None:
-            weights = np.repeat(block.weights, np.diff(line_offsets(sentences))).astype(np.float64)
+            weights = np.repeat(block.weights, np.diff(sentences.offsets)).astype(np.float64)
         if len(self.counts) < self.table.size:
             self.counts = np.pad(self.counts, (0, 2 * self.table.size - len(self.counts)))
         tally(sentences.ids, weights, self.counts)
-        ids = self._slabs.take(len(sentences.ids), np.uint32)
-        ids[:] = sentences.ids
-        return ids, weights
+        return sentences.ids, weights
+
+
+def count_tokens(
+    blocks: Iterable[Block], tokenizer: Tokenizer, workers: Workers
+) -> tuple[Vocabulary, Doubles]:
+    """The distinct tokens, in no particular order, and their counts."""
+    readers: dict[int, _Reader] = defaultdict(partial(_Reader, tokenizer))
+    workers.run(lambda block: readers[threading.get_ident()].read(block), blocks)
+    return _merge(readers, None)[:2] if readers else (Vocabulary.of([]), np.zeros(len(MARKERS)))
 
 
 def number_corpus(
     blocks: Iterable[Block], tokenizer: Tokenizer, limits: VocabularyLimits, workers: Workers
 ) -> NumberedCorpus | None:
     """None if there are no tokens at all."""
-    readers: dict[int, _Reader] = {}
+    readers: dict[int, _Reader] = defaultdict(partial(_Reader, tokenizer))
+    slabs = Slabs()
 
     def read(block: Block) -> tuple[int, Ids, Doubles]:
-        thread = threading.get_ident()
-        if thread not in readers:
-            readers[thread] = _Reader()
-        return thread, *readers[thread].read(block, tokenizer)
+        ids, weights = readers[thread := threading.get_ident()].read(block)
+        kept = slabs.take(len(ids), np.uint32)
+        kept[:] = ids
+        return thread, kept, weights
 
     pieces = list(workers.map(read, blocks))
     offsets = offsets_of(np.array([len(ids) for _, ids, _ in pieces], np.int64))
@@ -81,7 +89,7 @@ def number_corpus(
         return None
     _check_size(int(offsets[-1]), sum(reader.counts.sum() for reader in readers.values()))
 
-    merged, counts, numberings = _merge(readers, limits.listed or tokenizer.known)
+    merged, counts, numberings = _merge(readers, limits.listed)
     chosen = _choose(merged, counts, limits)
     final = np.full(len(merged), UNKNOWN, np.uint32)
     final[chosen] = np.arange(len(chosen))
@@ -112,8 +120,10 @@ def _merge(
 ) -> tuple[Vocabulary, Doubles, dict[int, Ids]]:
     """All the tokens, their counts, and for each reader its ids among them."""
     table = next(iter(readers.values())).table
-    own = {thread: reader.table.vocabulary() for thread, reader in readers.items()}
-    numberings = {t: table.add(v.text, v.spans) for t, v in own.items()}
+    numberings = {thread: np.arange(table.size, dtype=np.uint32) for thread in list(readers)[:1]}
+    for thread in list(readers)[1:]:
+        own = readers[thread].table.vocabulary()
+        numberings[thread] = table.add(own.text, own.spans)
     if listed is not None:
         table.add(listed.text, listed.spans)
     counts = np.zeros(table.size)

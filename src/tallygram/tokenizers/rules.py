@@ -3,11 +3,11 @@
 A model stores its tables, so it splits text the same way under any later Unicode or Tallygram.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from tallygram.storage.container import Tree
 # What a character does. A move is the next state times 16, plus one of these.
 SKIP, START, EXTEND, MERGE = range(4)  # MERGE: the last token turns out to be inside a word
 
-_CODE_POINTS = 0x110000
+CODE_POINTS = 0x110000
 _ASCII_BLANKS = " \t\n\v\f\r\0"
 _UNICODE_BLANKS = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
     map(chr, range(0x2000, 0x200B))
 )
+BLANKS = _ASCII_BLANKS + _UNICODE_BLANKS
 
 
 class Kind(IntEnum):
@@ -41,6 +42,7 @@ class Kind(IntEnum):
     COMMA = 11
     JOINER = 12
     FLAG = 13
+    BREAK = 14
 
 
 class _State(IntEnum):
@@ -115,7 +117,7 @@ class Rules:
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         classes, runs, moves = tree["classes"], tree["runs"], tree["moves"].astype(np.uint8)
-        if not 256 <= runs.sum() <= _CODE_POINTS or classes.max() > 15 or moves.shape != (256,):
+        if not 256 <= runs.sum() <= CODE_POINTS or classes.max() > 15 or moves.shape != (256,):
             raise ValueError("the tokenizer's tables are out of range")
         classes = np.repeat(classes.astype(np.uint8), runs)
         rules = cls(classes, moves, bool(tree["bytewise"]), bool(tree["markers"]))
@@ -128,11 +130,15 @@ class Rules:
 @cache
 def rules_for(name: str) -> Rules:
     if name == "word":
-        return Rules(_word_classes(), _table(_word_move))
+        return Rules(classes_by(_WORD_CLASSES), move_table(_State, _word_move))
+    if name == "jieba":  # its cuts are spaces; the classes are for joining
+        return Rules(rules_for("word").classes, move_table(_State, _space_move))
     if name == "space":
-        return Rules(_blanks(_ASCII_BLANKS), _table(_space_move), bytewise=True, markers=True)
-    each_alone = _table(lambda *_: (_State.CLOSED, START))
-    return Rules(_blanks(_ASCII_BLANKS + _UNICODE_BLANKS), each_alone, bytewise=name == "byte")
+        return Rules(
+            _blanks(_ASCII_BLANKS), move_table(_State, _space_move), bytewise=True, markers=True
+        )
+    each_alone = move_table(_State, lambda *_: (_State.CLOSED, START))
+    return Rules(_blanks(BLANKS), each_alone, bytewise=name == "byte")
 
 
 def _word_move(state: _State, kind: Kind) -> tuple[_State, int]:
@@ -175,9 +181,9 @@ def _space_move(state: _State, kind: Kind) -> tuple[_State, int]:
     return _State.WORD, START if state == _State.GAP else EXTEND
 
 
-def _table(move: Callable[[_State, Kind], tuple[_State, int]]) -> Octets:
+def move_table(states: Iterable[Any], move: Callable[[Any, Kind], tuple[int, int]]) -> Octets:
     moves = np.zeros(256, np.uint8)
-    for state in _State:
+    for state in states:
         for kind in Kind:
             after, action = move(state, kind)
             moves[state * 16 + kind] = after * 16 + action
@@ -190,12 +196,12 @@ def _blanks(characters: str) -> Octets:
     return classes
 
 
-def _word_classes() -> Octets:
+def classes_by(patterns: dict[Kind, str]) -> Octets:
     import regex
 
     everything = every_character()
-    classes = np.full(_CODE_POINTS, Kind.SYMBOL, np.uint8)
-    for kind, pattern in _WORD_CLASSES.items():
+    classes = np.full(CODE_POINTS, Kind.SYMBOL, np.uint8)
+    for kind, pattern in patterns.items():
         for run in regex.finditer(pattern + "+", everything):
             classes[ord(run[0][0]) : ord(run[0][-1]) + 1] = kind
     return classes

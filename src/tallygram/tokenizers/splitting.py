@@ -15,6 +15,7 @@ from tallygram.base.intrinsics import (
     spread,
 )
 from tallygram.base.jit import inline, kernel
+from tallygram.tokenizers.rules import Rules
 
 BYTEWISE = 1  # the automaton reads bytes
 LINES = 2  # LF ends a line, and the blanks around each line are dropped
@@ -27,6 +28,19 @@ _SET_BITS = np.argsort(1 - _BITS, kind="stable").astype(np.uint8).view(np.int64)
 
 _OPENING = int.from_bytes(b"<s>", "little")
 _CLOSING = int.from_bytes(b"</s>", "little")
+
+
+def spans_of(text: bytes, rules: Rules, flags: int) -> Ids:
+    """A row a token: its start and its end."""
+    spans, line_ends = np.empty(2 * len(text) + 2, np.uint32), np.empty(len(text), np.uint32)
+    tokens, _, _ = split(text, rules.classes, rules.steps, flags, spans, line_ends)
+    return spans[: 2 * tokens].reshape(-1, 2)
+
+
+def trimmed_bytes(text: bytes, rules: Rules, flags: int) -> int:
+    """The bytes of the lines that have tokens, without what stands around them."""
+    spans, line_ends = np.empty(2 * len(text) + 2, np.uint32), np.empty(len(text), np.uint32)
+    return split(text, rules.classes, rules.steps, flags | LINES, spans, line_ends)[2]
 
 
 @kernel
@@ -55,7 +69,7 @@ def split(
             if code < decoded_from:
                 step, at = state + raw(classes)[code], at + 1
             else:
-                code, width = _character(text, at)
+                code, width = character(text, at)
                 step, at = state + raw(classes)[min(code, len(classes) - 1)], at + width
             state, cuts = nexts[step], cuts + moves[step]
         raw(spans)[cuts] = last
@@ -118,7 +132,7 @@ def _trim(text: bytes, first: int, last: int, classes: Octets, flags: int) -> tu
     """A line's span without what stands around it: blanks, then perhaps a marker, then blanks."""
     for outermost in (True, False):
         while first < last and _is_blank(text, first, classes):
-            first += _character(text, first)[1]
+            first += character(text, first)[1]
         while first < last:
             start = last - 1
             while start > first and text[start] & 0xC0 == 0x80:
@@ -139,11 +153,11 @@ def _trim(text: bytes, first: int, last: int, classes: Octets, flags: int) -> tu
 
 @inline
 def _is_blank(text: bytes, at: int, classes: Octets) -> bool:
-    return bool(classes[min(_character(text, at)[0], len(classes) - 1)] == 0)
+    return bool(classes[min(character(text, at)[0], len(classes) - 1)] == 0)
 
 
 @inline
-def _character(text: bytes, at: int) -> tuple[int, int]:
+def character(text: bytes, at: int) -> tuple[int, int]:
     """The code point that starts here, and its bytes. A byte inside a character is U+FFFD."""
     lead = int64(raw(text)[at])
     if lead < 0xC0:

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self, overload
+from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
@@ -12,9 +12,19 @@ from tallygram.base.arrays import Array, Ids, Indices, offsets_of
 from tallygram.base.errors import TallygramError
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.escapes import MARKERS, readable, unescape
-from tallygram.tokenizers.lookup import END, FULL, SLOT, START, UNKNOWN, look_up
+from tallygram.tokenizers.lookup import END, FULL, SLOT, START, UNKNOWN, encode, look_up
+from tallygram.tokenizers.rules import Rules
 
 _MAX_BYTES = (1 << 31) - 1
+
+
+class Cut(NamedTuple):
+    """What the kernel `encode` gives. The last two leave out <s> and </s>."""
+
+    ids: Ids
+    line_ends: Ids
+    spans: Ids
+    tokens: Ids
 
 
 class Table:
@@ -53,6 +63,23 @@ class Table:
         ids = np.empty(len(spans), np.uint32)
         self.add_by(lambda: look_up(text, spans.reshape(-1), *self.arrays, self.size, ids))
         return ids
+
+    def encode(self, text: bytes, rules: Rules, flags: int, grow: bool) -> Cut:
+        """Split a text and number its tokens. New ones are added, or else are unknown."""
+        work, numbers = np.empty((6, len(text) + 2), np.uint32), [0, 0, 0]
+
+        def attempt() -> int:
+            tables, size = (rules.classes, rules.steps, *self.arrays), self.size if grow else -1
+            *numbers[:], _, size = encode(*tables, text, flags, size, work.reshape(-1))
+            return size
+
+        if grow:
+            self.add_by(attempt)
+        else:
+            attempt()
+        count, tokens, lines = numbers
+        spans = work[3:].reshape(-1)[: 2 * tokens].reshape(-1, 2)
+        return Cut(work.reshape(-1)[:count], work[2, :lines], spans, work[5, :tokens])
 
     def vocabulary(self) -> "Vocabulary":
         _, spelling, offsets = self.arrays
@@ -120,6 +147,10 @@ class Vocabulary(Sequence[str]):
         ids = np.empty(len(spans), np.uint32)
         look_up(text, spans.reshape(-1), *self.table.arrays, -1, ids)
         return ids
+
+    def ids_of(self, tokens: Sequence[bytes]) -> Ids:
+        text, offsets = _joined(tokens)
+        return self.ids(text, _spans(offsets))
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
         text, bounds = self.text, self._bounds

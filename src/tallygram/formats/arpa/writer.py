@@ -21,9 +21,7 @@ _LOOKAHEAD = 16
 
 
 def write_arpa(tokenizer: Tokenizer, trie: Trie, file: BinaryIO, workers: Workers) -> None:
-    words = Vocabulary.of(
-        map(str.encode, tokenizer.arpa_words(tokenizer.vocabulary)[len(MARKERS) :])
-    )
+    words = Vocabulary.of(map(str.encode, tokenizer.arpa_words(tokenizer.own)[len(MARKERS) :]))
     counts = "".join(f"ngram {order}={size}\n" for order, size in enumerate(trie.sizes, 1))
     file.write(f"\\data\\\n{counts}".encode())
     for order, size in enumerate(trie.sizes, 1):

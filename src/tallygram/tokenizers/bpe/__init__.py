@@ -1,0 +1,1 @@
+"""Byte-pair encoding: its words, its trainer, its encoder and its file."""

@@ -1,0 +1,65 @@
+"""From what a user names to a tokenizer."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from tallygram.base.errors import require
+from tallygram.base.options import TOKENIZERS
+from tallygram.storage import container
+from tallygram.storage.atomic import FilePath
+from tallygram.storage.container import MAGIC, Tree
+from tallygram.storage.origin import map_file
+from tallygram.text.files import open_input
+from tallygram.tokenizers.jieba import JiebaTokenizer
+from tallygram.tokenizers.normalizer import Normalizer
+from tallygram.tokenizers.subword import SubwordTokenizer, codec_of
+from tallygram.tokenizers.tabular import TabularTokenizer
+from tallygram.tokenizers.tokenizer import Tokenizer
+
+Choice = FilePath | Tokenizer
+
+_MAX_FILE_BYTES = 1 << 28
+
+
+def load_tokenizer(
+    source: Choice,
+    *,
+    normalize: str | None = None,
+    case: str | None = None,
+    dictionary: FilePath | None = None,
+) -> Tokenizer:
+    """A built-in name, or a `tokenizer.json`, a SentencePiece model, or one of our model files.
+
+    `dictionary` is a user dictionary for `jieba`.
+    """
+    require(dictionary is None or source == "jieba", "dictionary is for the jieba tokenizer")
+    require(source != "bpe", "bpe has to be learned: give the file that tokenizer train writes")
+    if source == "jieba":
+        return JiebaTokenizer.of(dictionary, normalize, case)
+    if isinstance(source, str) and source in TOKENIZERS:
+        return TabularTokenizer.named(source, normalize, case)
+    tokenizer = source if isinstance(source, Tokenizer) else _read(source)
+    if normalize is None and case is None:
+        return tokenizer
+    own = tokenizer.normalizer
+    normalizer = Normalizer.of(normalize or own.form, case or own.case, tokenizer.name == "space")
+    return replace(tokenizer, normalizer=normalizer)
+
+
+def tokenizer_from_tree(tree: Tree) -> Tokenizer:
+    kind = JiebaTokenizer if tree["name"] == "jieba" else TabularTokenizer
+    return (SubwordTokenizer if "file" in tree else kind).from_tree(tree)
+
+
+def _read(path: FilePath) -> Tokenizer:
+    name = os.fspath(path)
+    require(Path(name).exists(), f"{name} is not a file, nor one of {', '.join(TOKENIZERS)}")
+    with open_input(path) as file:
+        head = file.read(len(MAGIC))
+        if head == MAGIC:
+            content = map_file(file.raw) if file.mappable else b"".join([head, *file.chunks()])
+            container.verify(content, name)
+            return tokenizer_from_tree(container.read(content, name)["tokenizer"])
+        codec = codec_of(head + file.read(_MAX_FILE_BYTES), name)
+    return SubwordTokenizer(codec.name, Normalizer(), None, codec)
