@@ -35,6 +35,7 @@ def test_every_way_to_score_agrees(lm, bos, eos):
             total += score
         stepped.append(total)
     assert [lm.score(text, bos, eos) for text in texts] == approx(stepped)
+    assert lm.score_batch(texts * 9, bos=bos, eos=eos, threads=2) == approx(stepped * 9)
     assert lm.score_batch(iter(texts), bos=bos, eos=eos, threads=2) == approx(stepped)
     assert [sum(row.score for row in lm.explain(text, bos, eos)) for text in texts] == approx(
         stepped

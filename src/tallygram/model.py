@@ -1,7 +1,7 @@
 """`LanguageModel`: a tokenizer and a predictor, with the verbs that users call."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -24,14 +24,14 @@ from tallygram.tasks.mismatch import SAMPLE, mismatch_check
 from tallygram.tasks.sampling import Sampling
 from tallygram.tasks.sentence import sentence_scorer
 from tallygram.tasks.writing import Writer
-from tallygram.text.blocks import Block, blocks_of
+from tallygram.text.blocks import Block, block_makers
 from tallygram.text.corpus import Corpus, Source, blocks_from, no_text_in
 from tallygram.tokenizers.choosing import tokenizer_from_tree
 from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
 
 _KINDS = {kind.kind: kind for kind in (NgramPredictor,)}
-_BATCH_BYTES = 1 << 16
+_BATCH_BYTES = 3 << 15
 
 
 class LanguageModel:
@@ -120,7 +120,7 @@ class LanguageModel:
         threads: int | None = None,
     ) -> Evaluation:
         """Perplexity and its companions, on anything that `train` reads."""
-        blocks = self._checked(blocks_from(source, encoding, field))
+        blocks = map(self._checked, blocks_from(source, encoding, field))
         with thread_pool(threads) as workers:
             evaluation = evaluate(self.tokenizer, self.predictor, blocks, workers)
         if evaluation is None:
@@ -279,17 +279,23 @@ class LanguageModel:
             self._check(text)
         return text
 
-    def _checked(self, blocks: Iterator[Block]) -> Iterator[Block]:
-        for block in blocks:
-            if self._check:
-                self._check(block.data[: 4 * SAMPLE].decode(errors="ignore"))
-            yield block
+    def _checked(self, block: Block) -> Block:
+        if self._check:
+            self._check(block.data[: 4 * SAMPLE].decode(errors="ignore"))
+        return block
 
     def _scored(
         self, texts: Iterable[str], bos: bool, eos: bool, threads: int | None
     ) -> Iterator[Scored]:
         require(not isinstance(texts, str), "give a list of texts, or tallygram.read(path)")
-        blocks = texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts, _BATCH_BYTES)
-        task = partial(score_texts, self.tokenizer, self.predictor, bos=bos, eos=eos)
+
+        def score(block: Block) -> Scored:
+            return score_texts(self.tokenizer, self.predictor, self._checked(block), bos, eos)
+
         with thread_pool(threads) as workers:
-            yield from workers.map(task, self._checked(blocks))
+            if isinstance(texts, Corpus):
+                yield from workers.map(score, texts.blocks())
+            else:
+                yield from workers.map(
+                    lambda make: score(make()), block_makers(texts, _BATCH_BYTES)
+                )

@@ -1,6 +1,6 @@
 """A guide into wide contexts, so that a search among thousands of successors takes two steps.
 
-A level's guide has a slot for every eighth node, so a context owns a slot for each eight of its
+A level's guide has a slot for every fourth node, so a context owns a slot for each four of its
 successors. It cuts the vocabulary into that many bands, equal in the logarithm of the id, which by
 Zipf's law hold about equally many successors. A slot says where in the context its band starts.
 """
@@ -30,7 +30,7 @@ def guide_for(children: Array, words: Array, vocabulary: int) -> Packed | None:
 
 
 def guide_length(nodes: int) -> int:
-    return (nodes + 7 >> 3) + 1
+    return (nodes + 3 >> 2) + 1
 
 
 def band_scale(vocabulary: int) -> int:
@@ -41,7 +41,7 @@ def band_scale(vocabulary: int) -> int:
 @inline
 def slots_of(low: int, high: int) -> tuple[int, int]:
     """A context's first slot, and how many it has."""
-    return low + 7 >> 3, (high + 7 >> 3) - (low + 7 >> 3)
+    return low + 3 >> 2, (high + 3 >> 2) - (low + 3 >> 2)
 
 
 @inline

@@ -17,7 +17,6 @@ from tallygram.ngram.estimation import estimate, keep_only_sentence_starts
 from tallygram.ngram.smoothers import rule_for
 from tallygram.ngram.tuning import default_shares, fitted_shares
 from tallygram.predictors.ngram import NgramPredictor
-from tallygram.recipes.subwords import learn_bpe
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import Tree
 from tallygram.text.blocks import Block
@@ -68,6 +67,8 @@ def train(
     with thread_pool(threads) as workers:
         blocks = blocks_from(source, encoding, field, counts)
         if tokenizer == "bpe":
+            from tallygram.recipes.subwords import learn_bpe
+
             normalizer = Normalizer.of(normalize or "none", case, markers=False)
             size = (options.BPE_TOKENS if vocab_size is None else vocab_size) - len(MARKERS)
             first_pass, blocks = tee(blocks)

@@ -1,8 +1,10 @@
 """The unit in which text travels: a few thousand lines of valid UTF-8."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import islice, pairwise
 from typing import Self
 
@@ -13,6 +15,7 @@ from tallygram.base.errors import TallygramError, excerpt
 from tallygram.base.options import MAX_COUNT, MAX_LINE_BYTES
 from tallygram.text.files import BLOCK_BYTES, count_lines
 
+_LONG_LIST = 1024
 _DECIMAL = re.compile(rb"\d+(\.0{1,2}|\.0{4,}|(\.\d+)?[eE]\+?\d+)?")  # 1.000 may be a thousand
 
 
@@ -84,6 +87,17 @@ def _whole(count: bytes) -> int:
         return -1
     value = float(count)
     return int(value) if value.is_integer() and value <= MAX_COUNT else -1
+
+
+def block_makers(texts: Iterable[str], size: int) -> Iterator[Callable[[], Block]]:
+    """`blocks_of`, but a long list is only sliced here, and joined by the threads that use it."""
+    if not isinstance(texts, list) or len(texts) < _LONG_LIST:
+        return (partial(copy, block) for block in blocks_of(texts, size))
+    sample = texts[:: len(texts) // 128]
+    length = sum(len(text) + 1 for text in sample if isinstance(text, str))
+    step = min(max(size * len(sample) // (2 * length + 1), 1), _LONG_LIST * 8)
+    starts = range(0, len(texts), step)
+    return (partial(Block.of, texts[at : at + step], "the texts", at + 1) for at in starts)
 
 
 def blocks_of(texts: Iterable[str], size: int = BLOCK_BYTES) -> Iterator[Block]:

@@ -13,7 +13,6 @@ from tallygram.storage.origin import map_file
 from tallygram.text.files import open_input
 from tallygram.tokenizers.jieba import JiebaTokenizer
 from tallygram.tokenizers.normalizer import Normalizer
-from tallygram.tokenizers.subword import SubwordTokenizer, codec_of
 from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
 
@@ -48,11 +47,16 @@ def load_tokenizer(
 
 
 def tokenizer_from_tree(tree: Tree) -> Tokenizer:
-    kind = JiebaTokenizer if tree["name"] == "jieba" else TabularTokenizer
-    return (SubwordTokenizer if "file" in tree else kind).from_tree(tree)
+    if "file" not in tree:
+        return (JiebaTokenizer if tree["name"] == "jieba" else TabularTokenizer).from_tree(tree)
+    from tallygram.tokenizers.subword import SubwordTokenizer  # most commands start without it
+
+    return SubwordTokenizer.from_tree(tree)
 
 
 def _read(path: FilePath) -> Tokenizer:
+    from tallygram.tokenizers.subword import SubwordTokenizer, codec_of
+
     name = os.fspath(path)
     require(Path(name).exists(), f"{name} is not a file, nor one of {', '.join(TOKENIZERS)}")
     with open_input(path) as file:

@@ -17,7 +17,7 @@ from tallygram.base.errors import TallygramError, require
 from tallygram.base.workers import thread_pool
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import Tree
-from tallygram.text.blocks import Block, blocks_of
+from tallygram.text.blocks import Block, block_makers
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.lookup import END, START
 from tallygram.tokenizers.normalizer import Normalizer
@@ -77,7 +77,8 @@ class Tokenizer(ABC):
         """`encode` for each text. The result reads as a list of lists, and has flat `ids` too."""
         require(not isinstance(texts, str), "encode_batch takes many texts; use encode for one")
         with thread_pool(threads) as workers:
-            return Ragged(workers.map(self._encode_block, blocks_of(texts, _BATCH_BYTES)))
+            makers = block_makers(texts, _BATCH_BYTES)
+            return Ragged(workers.map(lambda make: self._encode_block(make()), makers))
 
     @abstractmethod
     def decode(self, ids: Iterable[int]) -> str:

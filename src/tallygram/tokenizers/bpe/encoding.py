@@ -65,9 +65,9 @@ class Encoder:
         cache.ids = _lengthened(cache.ids, int(cache.offsets[first]) + len(text) + _SPARE)
         longest = int(np.diff(bounds).max()) + 1
         tokens, nexts, befores = np.empty((3, longest), np.int32)
-        work = tokens, nexts, befores, np.empty(3 * longest, np.int64)
-        tables = self._merges.character_ids, self._ranks, self._merges.first
-        _cut(text, bounds, *tables, *work, cache.offsets[first:], cache.ids)
+        heap, merges = np.empty(3 * longest, np.int64), self._merges
+        tables = merges.character_ids, self._ranks, merges.first, tokens, nexts, befores, heap
+        _cut(text, bounds, *tables, cache.offsets[first:], cache.ids)
 
 
 def _lengthened(array: Ids, length: int) -> Ids:
