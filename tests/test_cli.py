@@ -73,6 +73,10 @@ def test_reports_in_text(lm, run):
     ]
 
 
+def test_tokenize_knows_arpa_by_its_content(run, write):
+    assert run("tokenize", write(A, "model.txt"), stdin="<s> red, fox").lines == ["red, fox"]
+
+
 def test_json_has_no_infinity(run):
     run("train", "-o", "m.lm", "--smoothing", "mle", stdin=TEXT)
     assert json.loads(run("eval", "m.lm", "--json", stdin="owl").out)["perplexity"] is None

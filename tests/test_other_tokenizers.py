@@ -241,8 +241,8 @@ def test_compare(run, write):
     assert (char["unknown"], char["lossless"], char["fixed_bits"], char["huffman_bits"]) == (
         0.2,
         False,
-        15,
-        12,
+        15 + 32,
+        12 + 32,
     )
     assert char["wholeness"] == {"words": 2, "cut": 0.5, "examples": {"麦克风": ["麦", "克", "风"]}}
     assert (byte["unknown"], byte["lossless"], byte["fixed_bits"], byte["tokens_per_line"]) == (

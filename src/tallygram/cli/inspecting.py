@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tallygram
+from tallygram.base.options import TOKENIZERS
 from tallygram.cli import options
 from tallygram.cli.output import as_json, report, say
 
@@ -38,9 +39,9 @@ def tokenize(
     source: str, corpus: "Corpus", tokenizer: str | None, json: bool, **choices: Any
 ) -> None:
     """Print each line's tokens, spelled as in an exported ARPA file."""
-    from tallygram.storage.atomic import plain_suffix
+    from tallygram.text.corpus import is_arpa
 
-    if tokenizer or plain_suffix(source) == ".arpa":
+    if tokenizer or (source not in TOKENIZERS and is_arpa(source)):
         splitter = tallygram.load(source, tokenizer=tokenizer, **choices).tokenizer
     else:
         splitter = tallygram.load_tokenizer(source, **choices)

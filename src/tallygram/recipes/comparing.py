@@ -141,6 +141,8 @@ def _measures(
     encoded, evaluation = lm.tokenizer.encode_batch(lines), lm.evaluate(iter(lines))
     lengths, tokens = np.diff(encoded.offsets), len(encoded.ids)
     assert evaluation.bits_per_byte is not None
+    unknown_bytes = lm.tokenizer.sentences("\n".join(lines).encode()).sizes()[1]
+    spelling_bits = 8 * (unknown_bytes + evaluation.unknown)  # or losing text would look thrifty
     return Measures(
         tokenizer=name,
         vocabulary=len(lm.vocabulary),
@@ -149,11 +151,13 @@ def _measures(
         lossless=all(
             lm.tokenizer.decode(ids) == line for ids, line in zip(encoded, lines, strict=True)
         ),
-        fixed_bits=tokens
+        fixed_bits=spelling_bits
+        + tokens
         * int(
             max(len(lm.vocabulary) - len(MARKERS) - 1 + bool(evaluation.unknown), 1)
         ).bit_length(),
-        huffman_bits=huffman_bits(np.unique(encoded.ids, return_counts=True)[1].tolist()),
+        huffman_bits=spelling_bits
+        + huffman_bits(np.unique(encoded.ids, return_counts=True)[1].tolist()),
         tokens_per_line=float(lengths.mean()),
         tokens_per_line_95=float(np.percentile(lengths, 95)),
         characters_per_token=sum(map(len, lines)) / max(tokens, 1),

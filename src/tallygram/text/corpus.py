@@ -5,13 +5,22 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain
+from pathlib import Path
 from typing import cast
 
 from tallygram.base.errors import TallygramError, require
 from tallygram.storage.atomic import FilePath, plain_suffix
 from tallygram.storage.container import MAGIC
 from tallygram.text.blocks import Block, blocks_of
-from tallygram.text.files import Lines, as_utf8, expand, line_blocks, open_input, wrong_encoding
+from tallygram.text.files import (
+    BLOCK_BYTES,
+    Lines,
+    as_utf8,
+    expand,
+    line_blocks,
+    open_input,
+    wrong_encoding,
+)
 from tallygram.text.records import looks_like_records, texts_of_records
 
 Source = FilePath | Iterable[str] | Iterable[os.PathLike[str]]
@@ -73,6 +82,14 @@ def blocks_from(
     else:
         blocks = blocks_of(cast(Iterable[str], source))
     return map(Block.with_counts, blocks) if counts else blocks
+
+
+def is_arpa(path: FilePath) -> bool:
+    """By content, and only of a file that can be read twice."""
+    if not Path(path).is_file():
+        return False
+    with open_input(path) as file:
+        return bool(_ARPA_HEADER.search(file.read(BLOCK_BYTES)))
 
 
 def no_text_in(source: Source) -> TallygramError:
