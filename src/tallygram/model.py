@@ -269,8 +269,7 @@ class LanguageModel:
             return str.encode
         if self._check:
             return lambda text: tokenizer.prepared(self._accept(text))
-        idle = tokenizer.normalizer.idle and tokenizer.name != "jieba"
-        return str.encode if idle else tokenizer.prepared
+        return tokenizer.preparer
 
     def _accept(self, text: str) -> str:
         if not isinstance(text, str):

@@ -1,6 +1,7 @@
 """Chinese words, by rjieba. Its cuts become spaces, and the rest is as for spaced text."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -39,6 +40,10 @@ class JiebaTokenizer(TabularTokenizer):
 
     def prepared(self, text: str) -> bytes:
         return self.separated(self.normalizer.text(text).decode(), " ").encode()
+
+    @property
+    def preparer(self) -> Callable[[str], bytes]:
+        return self.prepared
 
     def _prepared_lines(self, data: bytes) -> bytes:
         return self.separated(self.normalizer.lines(data).decode(), " ").encode()

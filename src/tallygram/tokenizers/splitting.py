@@ -32,15 +32,18 @@ _CLOSING = int.from_bytes(b"</s>", "little")
 
 def spans_of(text: bytes, rules: Rules, flags: int) -> Ids:
     """A row a token: its start and its end."""
-    spans, line_ends = np.empty(2 * len(text) + 2, np.uint32), np.empty(len(text), np.uint32)
-    tokens, _, _ = split(text, rules.classes, rules.steps, flags, spans, line_ends)
-    return spans[: 2 * tokens].reshape(-1, 2)
+    return _split_whole(text, rules, flags)[0]
 
 
 def trimmed_bytes(text: bytes, rules: Rules, flags: int) -> int:
     """The bytes of the lines that have tokens, without what stands around them."""
+    return _split_whole(text, rules, flags | LINES)[1]
+
+
+def _split_whole(text: bytes, rules: Rules, flags: int) -> tuple[Ids, int]:
     spans, line_ends = np.empty(2 * len(text) + 2, np.uint32), np.empty(len(text), np.uint32)
-    return split(text, rules.classes, rules.steps, flags | LINES, spans, line_ends)[2]
+    tokens, _, kept_bytes = split(text, rules.classes, rules.steps, flags, spans, line_ends)
+    return spans[: 2 * tokens].reshape(-1, 2), kept_bytes
 
 
 @kernel

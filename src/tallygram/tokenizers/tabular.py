@@ -57,6 +57,11 @@ class TabularTokenizer(Tokenizer):
         """What the tables split."""
         return self.normalizer.text(text)
 
+    @property
+    def preparer(self) -> Callable[[str], bytes]:
+        """`prepared`, by the quickest call that gives the same."""
+        return str.encode if self.normalizer.idle else self.prepared
+
     def _prepared_lines(self, data: bytes) -> bytes:
         return self.normalizer.lines(data)
 
@@ -65,11 +70,15 @@ class TabularTokenizer(Tokenizer):
 
     def sentences(self, data: bytes, eos: bool = True, growing: Table | None = None) -> Sentences:
         table, flags = growing or self.own.table, self.sentence_flags | CLOSED * eos
-        cut = table.encode(self._prepared_lines(data), self.rules, flags, grow=bool(growing))
+        prepared = self._prepared_lines(data)
+        cut = table.encode(prepared, self.rules, flags, grow=bool(growing))
 
         def sizes() -> tuple[int, int]:
             unknown = np.diff(cut.spans[cut.tokens == UNKNOWN]).sum()
-            return trimmed_bytes(data, self.rules, self._flags), int(unknown)
+            kept = (
+                cut.kept_bytes if prepared == data else trimmed_bytes(data, self.rules, self._flags)
+            )
+            return kept, int(unknown)
 
         return Sentences(cut.ids, cut.line_ends, sizes)
 

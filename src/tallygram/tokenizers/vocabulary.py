@@ -19,12 +19,13 @@ _MAX_BYTES = (1 << 31) - 1
 
 
 class Cut(NamedTuple):
-    """What the kernel `encode` gives. The last two leave out <s> and </s>."""
+    """What the kernel `encode` gives. `spans` and `tokens` leave out <s> and </s>."""
 
     ids: Ids
     line_ends: Ids
     spans: Ids
     tokens: Ids
+    kept_bytes: int
 
 
 class Table:
@@ -66,20 +67,20 @@ class Table:
 
     def encode(self, text: bytes, rules: Rules, flags: int, grow: bool) -> Cut:
         """Split a text and number its tokens. New ones are added, or else are unknown."""
-        work, numbers = np.empty((6, len(text) + 2), np.uint32), [0, 0, 0]
+        work, numbers = np.empty((6, len(text) + 2), np.uint32), [0, 0, 0, 0]
 
         def attempt() -> int:
             tables, size = (rules.classes, rules.steps, *self.arrays), self.size if grow else -1
-            *numbers[:], _, size = encode(*tables, text, flags, size, work.reshape(-1))
+            *numbers[:], size = encode(*tables, text, flags, size, work.reshape(-1))
             return size
 
         if grow:
             self.add_by(attempt)
         else:
             attempt()
-        count, tokens, lines = numbers
+        count, tokens, lines, kept_bytes = numbers
         spans = work[3:].reshape(-1)[: 2 * tokens].reshape(-1, 2)
-        return Cut(work.reshape(-1)[:count], work[2, :lines], spans, work[5, :tokens])
+        return Cut(work.reshape(-1)[:count], work[2, :lines], spans, work[5, :tokens], kept_bytes)
 
     def vocabulary(self) -> "Vocabulary":
         _, spelling, offsets = self.arrays
