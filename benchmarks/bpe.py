@@ -1,6 +1,6 @@
 """Tallygram's BPE beside its peers, on any raw text: python benchmarks/bpe.py TRAIN TEST.
 
-It needs gigatoken, sentencepiece, tokenizers and, for `--peers rustbpe`, rustbpe.
+It needs gigatoken, sentencepiece, rustbpe, and a version of tokenizers that has trainers.
 """
 
 import argparse
@@ -76,7 +76,8 @@ def encoding(options, folder):
     }
     for path in (options.train, options.test):
         lines = list(tg.read(path))
-        times = race({name: timed(load, lines) for name, load in loaders.items()}, options.rounds)
+        runners = {name: timed(load, lines) for name, load in loaders.items()}
+        times = race(runners, 3 * options.rounds)
         work = f"`encode_batch`, {megabytes(path.stat().st_size)} of lines"
         faster(work, times["ours"], "gigatoken", times["gigatoken"])
 

@@ -10,6 +10,7 @@ import tokenizers
 from conftest import random_lines
 
 import tallygram as tg
+from tallygram.tokenizers.bpe.words import PADDING, pattern_of, word_bounds, word_classes
 
 WORDS = r"[ \t'’]?\p{L}+|[ \t]?\d+|[ \t]?[^ \t\p{L}\d]+|[ \t]+"
 AWKWARD = [
@@ -141,9 +142,34 @@ def test_merges_can_be_kept_inside_jieba_words():
 
 
 def test_long_runs_and_a_full_cache(monkeypatch):
-    monkeypatch.setattr("tallygram.tokenizers.bpe.encoding._CACHED_BYTES", 1000)
+    monkeypatch.setattr("tallygram.tokenizers.bpe.encoding._SLOTS", (64, 64, 128))
     han = "".join(random.Random(0).choices([chr(0x4E00 + i) for i in range(50)], k=300_000))
     tokenizer = tg.train_tokenizer(["z" * 10**6, han], 3000)
     assert max(len(token.encode()) for token in tokenizer.vocabulary) == 256
     for text in ("z" * 10**6, han, *random_lines(0)):
         assert tokenizer.decode(tokenizer.encode(text)) == text
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_words_are_those_of_the_files_pattern_however_long(seed):
+    choose, alphabet = random.Random(seed), "aZ中𠀀é\u0301'’ \u3000\t\0\n1²٣.—👩@[`{/:"
+    runs = (choose.choice(alphabet) * choose.choice([1, 1, 1, 2, 3, 21, 70]) for _ in range(2000))
+    text, classes = "".join(runs), word_classes()
+    bounds = word_bounds(text.encode() + PADDING, classes)
+    words = [text.encode()[start:end] for start, end in pairwise(bounds)]
+    assert words == [word.encode() for word in regex.findall(pattern_of(classes), text)]
+
+
+def test_words_of_every_length_are_cut_as_hugging_face_cuts_them(tmp_path):
+    choose = random.Random(0)
+    words = [
+        "".join(choose.choices("aab中", k=n)) for n in [*range(1, 40), 254, 255, 256, 4200] * 3
+    ]
+    (ours := tg.train_tokenizer(words[:50], 600)).save(tmp_path / "t.json")
+    expected = [theirs(tmp_path / "t.json").encode(word).ids for word in words]
+    assert ours.encode_batch(words * 9) == expected * 9
+
+
+def test_a_rare_character_gives_its_place_to_a_merge_only_when_places_are_short():
+    assert "龘" not in tg.train_tokenizer([*random_texts(0, "abcd", 5000), "龘"], 300).vocabulary
+    assert "龘" in tg.train_tokenizer(["abcd"] * 50_000 + ["龘"], 300).vocabulary

@@ -142,3 +142,15 @@ def test_ids_need_a_vocabulary_and_must_be_in_it():
         tg.load_tokenizer("word").encode("a")
     with pytest.raises(tg.OptionError, match="from 0 to 3"):
         tg.train(["a"]).tokenizer.decode([4])
+
+
+@pytest.mark.parametrize("name", ["word", "space", "char", "byte", "jieba"])
+def test_a_batch_is_encoded_as_its_texts_are(name):
+    choose, alphabet = (
+        random.Random(0),
+        ["a", "B", "1", ".", "'", " ", "\n", "今天", "e\u0301", "<s>"],
+    )
+    texts = ["".join(choose.choices(alphabet, k=choose.randint(0, 9))) for _ in range(1500)]
+    tokenizer = tg.train(texts[:50], tokenizer=name, case="lower").tokenizer
+    for batch in (texts, [text.replace("\n", "") for text in texts], [], [""]):
+        assert tokenizer.encode_batch(batch) == list(map(tokenizer.encode, batch))

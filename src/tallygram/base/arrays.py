@@ -37,6 +37,12 @@ class Spool:
         self._storage[self.size : self.size + len(values)] = values
         self.size += len(values)
 
+    def reserve(self, needed: int, wished: int) -> None:
+        """If there is no room for `needed` in all, move to where there is for `wished` too."""
+        if needed > len(self._storage):
+            self._storage, old = np.empty(max(needed, wished), self._storage.dtype), self.array
+            self._storage[: self.size] = old
+
     @property
     def array(self) -> Array:
         return self._storage[: self.size]

@@ -22,6 +22,23 @@ def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
     return cast(Callable[..., Any], intrinsic(typer))
 
 
+def _load(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
+
+
+def _store(builder: Any, address: Any, value: Any) -> None:
+    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
+
+
+def _as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(truths.type.count)), _WORD)
+
+
+def _repeated(builder: Any, value: Any, vector: Any) -> Any:
+    first = builder.insert_element(vector(None), builder.trunc(value, vector.element), _INT(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
+
+
 @_operation
 def address_of(_: Any, buffer: Any) -> Any:
     """Where the first item of an array, or of `bytes`, lies."""
@@ -54,7 +71,7 @@ def load_word(_: Any, address: Any) -> Any:
     """The eight bytes at an address of any alignment, as an integer."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], _WORD.as_pointer()), align=1)
+        return _load(builder, arguments[0], _WORD)
 
     return types.int64(types.int64), emit
 
@@ -64,7 +81,7 @@ def store_word(_: Any, address: Any, value: Any) -> Any:
     """The reverse of `load_word`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[1], builder.inttoptr(arguments[0], _WORD.as_pointer()), align=1)
+        _store(builder, *arguments)
 
     return types.void(types.int64, types.int64), emit
 
@@ -74,7 +91,7 @@ def load_float(_: Any, address: Any) -> Any:
     """The float32 at an address."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(builder.inttoptr(arguments[0], ir.FloatType().as_pointer()))
+        return _load(builder, arguments[0], ir.FloatType())
 
     return types.float32(types.int64), emit
 
@@ -115,21 +132,88 @@ def float_bits(_: Any, value: Any) -> Any:
 
 
 @_operation
-def blank_bits(_: Any, address: Any) -> Any:
-    """For the 32 bytes at an address, a bit each: set for ASCII whitespace and NUL."""
+def bytes_between(_: Any, address: Any, width: Any, low: Any, high: Any) -> Any:
+    """For `width` bytes at an address, a bit each: set from `low` to `high`. All are constants."""
+    if not all(isinstance(value, types.IntegerLiteral) for value in (width, low, high)):
+        return None
+    size, least, most = width.literal_value, low.literal_value, high.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = ir.VectorType(_BYTE, 32)
-        text = builder.load(builder.inttoptr(arguments[0], vector.as_pointer()), align=1)
-        controls = builder.icmp_unsigned(
-            "<=", builder.sub(text, vector([9] * 32)), vector([4] * 32)
-        )
-        others = builder.icmp_unsigned(
-            "==", builder.or_(text, vector([32] * 32)), vector([32] * 32)
-        )
-        return builder.zext(builder.bitcast(builder.or_(controls, others), _INT), _WORD)
+        vector = ir.VectorType(_BYTE, size)
+        above = builder.sub(_load(builder, arguments[0], vector), vector([least] * size))
+        return _as_bits(builder, builder.icmp_unsigned("<=", above, vector([most - least] * size)))
 
-    return types.int64(types.int64), emit
+    return types.int64(types.int64, width, low, high), emit
+
+
+@_operation
+def unequal_bytes(_: Any, first: Any, second: Any) -> Any:
+    """For the 32 bytes at two addresses, a bit each: set where they differ."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        texts = (_load(builder, address, ir.VectorType(_BYTE, 32)) for address in arguments)
+        return _as_bits(builder, builder.icmp_unsigned("!=", *texts))
+
+    return types.int64(types.int64, types.int64), emit
+
+
+@_operation
+def copy_bytes(_: Any, source: Any, target: Any, count: Any) -> Any:
+    """From one address to another. A small constant count becomes a vector move."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        source, target = (builder.inttoptr(at, _BYTE.as_pointer()) for at in arguments[:2])
+        cgutils.raw_memcpy(builder, target, source, arguments[2], 1)
+
+    return types.void(types.int64, types.int64, types.int64), emit
+
+
+@_operation
+def utf8_of_item(_: Any, strings: Any, index: Any) -> Any:
+    """The address and size of a string's UTF-8, given the `id` of its list. It needs the GIL.
+
+    The address is 0 if the item is no string, or has a surrogate.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        item = python.list_getitem(builder.inttoptr(arguments[0], python.pyobj), arguments[1])
+        sound, text, size = python.string_as_string_and_size(item)
+        with cgutils.if_unlikely(builder, builder.not_(sound)):
+            python.err_clear()
+        place = builder.ptrtoint(text, _WORD), size
+        return context.make_tuple(builder, signature.return_type, place)
+
+    return types.UniTuple(types.int64, 2)(types.int64, types.int64), emit
+
+
+@_operation
+def fill_sixteen(_: Any, address: Any, value: Any) -> Any:
+    """Store an int32 16 times."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        _store(builder, arguments[0], _repeated(builder, arguments[1], ir.VectorType(_INT, 16)))
+
+    return types.void(types.int64, types.int64), emit
+
+
+@_operation
+def least_of(_: Any, address: Any, count: Any, dtype: Any, flipped: Any) -> Any:
+    """The least of a constant number of integers at an address, each with some bits flipped."""
+    if not isinstance(count, types.IntegerLiteral):
+        return None
+    size, item = count.literal_value, ir.IntType(dtype.instance_type.bitwidth)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector, name = ir.VectorType(item, size), f"llvm.vector.reduce.smin.v{size}{item}"
+        values = _load(builder, arguments[0], vector)
+        values = builder.xor(values, _repeated(builder, arguments[3], vector))
+        least = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(item, [vector]), name
+        )
+        return builder.sext(builder.call(least, [values]), _WORD)
+
+    return types.int64(types.int64, count, dtype, types.int64), emit
 
 
 @_operation
@@ -139,9 +223,7 @@ def spread(_: Any, address: Any, word: Any, base: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         wide = ir.VectorType(_INT, 8)
         values = builder.zext(builder.bitcast(arguments[1], ir.VectorType(_BYTE, 8)), wide)
-        first = builder.insert_element(wide(None), builder.trunc(arguments[2], _INT), _INT(0))
-        values = builder.add(values, builder.shuffle_vector(first, first, wide(None)))
-        builder.store(values, builder.inttoptr(arguments[0], wide.as_pointer()), align=4)
+        _store(builder, arguments[0], builder.add(values, _repeated(builder, arguments[2], wide)))
 
     return types.void(types.int64, types.int64, types.int64), emit
 

@@ -20,18 +20,23 @@ _SOURCE_ROOT = Path(__file__).parents[2]
 _IMPORT = re.compile(rb"^from (tallygram[\w.]+) import ", re.MULTILINE)
 
 
-def kernel(function: Function) -> Function:
+def kernel(function: Function, nogil: bool = True) -> Function:
     """Compile a function that Python calls, and keep the result on disk where that is possible."""
     # Numba names its cache files by this, and by itself would miss a change in another file.
     function.__qualname__ += (
         f"_{_fingerprint(function.__module__):08x}{'_checked' * bool(config.BOUNDSCHECK)}"
     )
     try:
-        compiled = njit(function, cache=True, nogil=True, **_OPTIONS)
+        compiled = njit(function, cache=True, nogil=nogil, **_OPTIONS)
     except RuntimeError:  # no cache folder can be written
-        return cast(Function, njit(function, nogil=True, **_OPTIONS))
+        return cast(Function, njit(function, nogil=nogil, **_OPTIONS))
     _load_without_the_compiler(compiled)
     return cast(Function, compiled)
+
+
+def kernel_with_gil(function: Function) -> Function:
+    """For one that reads Python's objects."""
+    return kernel(function, nogil=False)
 
 
 def inline(function: Function) -> Function:

@@ -18,15 +18,17 @@ from tallygram.text.corpus import Source, blocks_from, no_text_in
 from tallygram.tokenizers.bpe.codec import BpeCodec
 from tallygram.tokenizers.bpe.learning import learn_merges
 from tallygram.tokenizers.bpe.merges import BYTES
-from tallygram.tokenizers.bpe.words import word_rules
+from tallygram.tokenizers.bpe.words import PADDING, word_bounds, word_classes
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.jieba import JiebaTokenizer
 from tallygram.tokenizers.normalizer import Normalizer
 from tallygram.tokenizers.numbering import count_tokens
+from tallygram.tokenizers.splitting import trimmed_lines
 from tallygram.tokenizers.subword import SubwordTokenizer
-from tallygram.tokenizers.tabular import TabularTokenizer
-from tallygram.tokenizers.tokenizer import Tokenizer
+from tallygram.tokenizers.tokenizer import Sentences, Tokenizer
+from tallygram.tokenizers.vocabulary import Table, spans_between
 
+_BREAK = len(MARKERS)  # its id among the words
 _SHORT_TEXT = 400  # bytes
 _BESIDE_ASCII = re.compile(r"(?<=[ -~])\n(?=[ -~])|(?<= )\n|\n(?= )")
 
@@ -82,12 +84,11 @@ def learn_bpe(
     )
     blocks = iter(blocks)
     opening = list(islice(blocks, 2))
-    splitter = TabularTokenizer("bpe", normalizer, None, word_rules())
-    words, counts = count_tokens(chain(opening, blocks), splitter, workers)
-    counts[: len(MARKERS)] = 0
+    words, counts = count_tokens(chain(opening, blocks), _Words(normalizer), workers)
+    counts[: _BREAK + 1] = 0
     if not counts.any():
         return None
-    merges, occurrences = learn_merges(words, counts, splitter.rules, size, byte_level)
+    merges, occurrences = learn_merges(words, counts, word_classes(), size, byte_level)
     codec = BpeCodec(merges)
     if trace:
         short = len(opening) == 1 and len(opening[0].data) <= _SHORT_TEXT
@@ -102,6 +103,20 @@ def learn_bpe(
                 sequence = [codec.names[i] for i in ids.tolist() if i < merges.first + step]
             trace(Merge(codec.names[left], codec.names[right], times, sequence))
     return SubwordTokenizer(codec.name, normalizer, None, codec)
+
+
+class _Words(NamedTuple):
+    """Splits trimmed lines into BPE's words, of which the break after each line is one."""
+
+    normalizer: Normalizer
+
+    def new_table(self) -> Table:
+        return Table.growing(*MARKERS, b"\n")
+
+    def sentences(self, data: bytes, *, growing: Table) -> Sentences:
+        padded = trimmed_lines(self.normalizer.lines(data), word_classes()) + PADDING
+        ids = growing.add(padded, spans_between(word_bounds(padded, word_classes())))
+        return Sentences(ids, np.flatnonzero(ids == _BREAK).astype(np.uint32) + 1, lambda: (0, 0))
 
 
 def _a_line_a_word(jieba: JiebaTokenizer, block: Block) -> Block:

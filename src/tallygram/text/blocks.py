@@ -28,32 +28,40 @@ class Block:
     first: int  # the number in its source of the first text
     texts: Indices | None = None  # each text's first line, then the number of lines
     weights: Indices | None = None  # how many times each line counts
+    count: int | None = None  # of the lines, if that is known
 
     @classmethod
     def of(cls, texts: list[str], source: str, first: int) -> Self:
         """Python strings, of any number of lines each."""
-        try:
-            data = "\n".join([*texts, ""]).encode()
-        except TypeError as error:
-            kind = next(type(text).__name__ for text in texts if not isinstance(text, str))
+        from tallygram.text.strings import joined_lines  # reading files needs no Numba
+
+        if isinstance(joined := joined_lines(texts), int):
+            if isinstance(texts[joined], str):
+                raise TallygramError(
+                    f"{source}, line {first + joined}: a lone surrogate is not text; "
+                    "decode its source properly"
+                )
             raise TallygramError(
-                f"{source}: texts must be strings, not {kind}; decode bytes, "
-                "and join tokens with spaces for tokenizer='space'"
-            ) from error
-        except UnicodeEncodeError as error:
-            line = first + error.object.count("\n", 0, error.start)
-            raise TallygramError(
-                f"{source}, line {line}: a lone surrogate is not text; decode its source properly"
-            ) from error
+                f"{source}: texts must be strings, not {type(texts[joined]).__name__}; "
+                "decode bytes, and join tokens with spaces for tokenizer='space'"
+            )
+        data, lines = joined
         if len(data) > 2 * MAX_LINE_BYTES:
             raise TallygramError(f"{source}: a text is longer than the limit of 1 GiB; break it up")
-        if count_lines(data) == len(texts):
-            return cls(data, source, first)
+        if lines == len(texts):
+            return cls(data, source, first, count=lines)
         return cls(data, source, first, offsets_of(np.array([t.count("\n") + 1 for t in texts])))
 
     def __iter__(self) -> Iterator[str]:
         """Its texts, as a reader of the file would see them."""
         return (text.removesuffix("\r") for text in self.exact_texts())
+
+    @property
+    def text_bounds(self) -> Indices:
+        """`texts`, also where each is one line."""
+        if self.texts is not None:
+            return self.texts
+        return np.arange((self.count or count_lines(self.data)) + 1)
 
     def exact_texts(self) -> list[str]:
         lines = self.data.decode().split("\n")[:-1]

@@ -7,9 +7,10 @@ import numpy as np
 
 from tallygram.base.arrays import Ids, Indices
 from tallygram.text.blocks import Block
-from tallygram.tokenizers.lookup import END, START
+from tallygram.tokenizers.lookup import CLOSED, FRAMED, frame
 from tallygram.tokenizers.ragged import flattened
-from tallygram.tokenizers.rules import BLANKS
+from tallygram.tokenizers.rules import rules_for
+from tallygram.tokenizers.splitting import trimmed_lines
 
 # Byte-level files give each byte a visible letter: itself if it is one, or else the next from 256.
 _VISIBLE = [*range(33, 127), *range(161, 173), *range(174, 256)]
@@ -51,8 +52,10 @@ class Codec(ABC):
 
     def sentences(self, data: bytes, eos: bool) -> tuple[Ids, Ids]:
         """Trimmed lines, framed, and their ends. A marker's id is ours plus the codec's size."""
-        lines = [line.strip(BLANKS) for line in data.decode().removesuffix("\n").split("\n")]
-        opening, closing = [len(self.names) + START], [len(self.names) + END] * eos
-        rows = zip(lines, self.encode_each(lines), strict=True)
-        ids, ends = flattened([opening + row + closing if line else [] for line, row in rows])
-        return ids, ends.astype(np.uint32)
+        ids, ends = self.encode_block(Block(trimmed_lines(data, rules_for("char").classes), "", 1))
+        framed, line_ends = (
+            np.empty(len(ids) + 2 * len(ends) + 1, np.uint32),
+            ends.astype(np.uint32),
+        )
+        count = frame(ids, line_ends, FRAMED | CLOSED * eos, len(self.names), framed)
+        return framed[:count], line_ends

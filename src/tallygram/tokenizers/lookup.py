@@ -96,21 +96,30 @@ def encode(
     line_ends, spans, unframed = work[2 * row :], work[3 * row :], work[5 * row :]
     tokens, lines, kept_bytes = split(text, classes, steps, flags, spans, line_ends)
     size = look_up(text, spans[: 2 * tokens], slots, spelling, offsets, size, unframed)
-    ids, plain = raw(work), raw(unframed)
-    count = first = 0
-    for line in range(lines):
+    for i in range(tokens if flags & FRAMED else 0):  # a marker in the middle of a line
+        raw(unframed)[i] = raw(unframed)[i] if raw(unframed)[i] > END else UNKNOWN
+    count = frame(unframed, line_ends[:lines], flags, int64(0), work)
+    return count, tokens, lines, kept_bytes, size
+
+
+@kernel
+def frame(plain: Ids, line_ends: Ids, flags: int, markers: int, framed: Ids) -> int:
+    """Copy lines with the markers that the flags ask for, whose ids begin at `markers`.
+
+    `line_ends` is moved to match. Returns the number of ids.
+    """
+    ids, count, first = raw(framed), 0, 0
+    for line in range(len(line_ends)):
         last = int64(line_ends[line])
-        ids[count] = START
+        ids[count] = markers + START
         count += last > first and flags & FRAMED != 0
-        for i in range(first, last):
-            if plain[i] <= END and flags & FRAMED:  # a marker in the middle of a line
-                plain[i] = UNKNOWN
-            ids[count + i - first] = plain[i]
+        for i in range(last - first):
+            ids[count + i] = raw(plain)[first + i]
         count += last - first
-        ids[count] = END
+        ids[count] = markers + END
         count += last > first and flags & CLOSED != 0
         line_ends[line], first = count, last
-    return count, tokens, lines, kept_bytes, size
+    return count
 
 
 @inline

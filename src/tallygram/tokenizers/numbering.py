@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -17,8 +17,8 @@ from tallygram.base.workers import Workers
 from tallygram.text.blocks import Block
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.lookup import UNKNOWN
-from tallygram.tokenizers.tokenizer import Tokenizer
-from tallygram.tokenizers.vocabulary import Vocabulary
+from tallygram.tokenizers.tokenizer import Sentences, Tokenizer
+from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
 UNWEIGHTED = np.empty(0)
 
@@ -45,10 +45,17 @@ class NumberedCorpus(NamedTuple):
     vocabulary: Vocabulary
 
 
+class Splitter(Protocol):
+    """The part of a `Tokenizer` that counting needs."""
+
+    def new_table(self) -> Table: ...
+    def sentences(self, data: bytes, *, growing: Table) -> Sentences: ...
+
+
 class _Reader:
     """One thread's own numbering, so that threads never wait for each other."""
 
-    def __init__(self, tokenizer: Tokenizer) -> None:
+    def __init__(self, tokenizer: Splitter) -> None:
         self._tokenizer, self.table, self.counts = tokenizer, tokenizer.new_table(), np.zeros(0)
 
     def read(self, block: Block) -> tuple[Ids, Doubles]:
@@ -62,7 +69,7 @@ class _Reader:
 
 
 def count_tokens(
-    blocks: Iterable[Block], tokenizer: Tokenizer, workers: Workers
+    blocks: Iterable[Block], tokenizer: Splitter, workers: Workers
 ) -> tuple[Vocabulary, Doubles]:
     """The distinct tokens, in no particular order, and their counts."""
     readers: dict[int, _Reader] = defaultdict(partial(_Reader, tokenizer))

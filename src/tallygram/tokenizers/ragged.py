@@ -6,19 +6,23 @@ from typing import overload
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Indices
+from tallygram.base.arrays import Ids, Indices, Spool
+
+_MOST_AHEAD = 1 << 28  # ids
 
 
 class Ragged(Sequence[list[int]]):
     """Reads as a list of lists. Text i has `ids[offsets[i]:offsets[i + 1]]`."""
 
-    def __init__(self, parts: Iterable[tuple[Ids, Indices]]) -> None:
-        """Each part is some ids, and where each text's end."""
-        ids, offsets = [np.zeros(0, np.uint32)], [np.zeros(1, np.int64)]
+    def __init__(self, parts: Iterable[tuple[Ids, Indices]], expected: int = 0) -> None:
+        """Each part is some ids, and where each text's end. `expected` texts are likely."""
+        ids, offsets, texts = Spool(np.zeros(0, np.uint32)), [np.zeros(1, np.int64)], 0
         for part, ends in parts:
+            offsets.append(ends + ids.size)
+            size, texts = ids.size + len(part), texts + len(ends)
+            ids.reserve(size, min(2 * size * max(expected, texts) // texts, size + _MOST_AHEAD))
             ids.append(part)
-            offsets.append(ends + offsets[-1][-1])
-        self.ids, self.offsets = np.concatenate(ids), np.concatenate(offsets)
+        self.ids, self.offsets = ids.array, np.concatenate(offsets)
 
     def __len__(self) -> int:
         return len(self.offsets) - 1

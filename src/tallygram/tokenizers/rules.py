@@ -3,11 +3,11 @@
 A model stores its tables, so it splits text the same way under any later Unicode or Tallygram.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cache, cached_property
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
@@ -42,7 +42,6 @@ class Kind(IntEnum):
     COMMA = 11
     JOINER = 12
     FLAG = 13
-    BREAK = 14
 
 
 class _State(IntEnum):
@@ -130,14 +129,12 @@ class Rules:
 @cache
 def rules_for(name: str) -> Rules:
     if name == "word":
-        return Rules(classes_by(_WORD_CLASSES), move_table(_State, _word_move))
+        return Rules(classes_by(_WORD_CLASSES), _move_table(_word_move))
     if name == "jieba":  # its cuts are spaces; the classes are for joining
-        return Rules(rules_for("word").classes, move_table(_State, _space_move))
+        return Rules(rules_for("word").classes, _move_table(_space_move))
     if name == "space":
-        return Rules(
-            _blanks(_ASCII_BLANKS), move_table(_State, _space_move), bytewise=True, markers=True
-        )
-    each_alone = move_table(_State, lambda *_: (_State.CLOSED, START))
+        return Rules(_blanks(_ASCII_BLANKS), _move_table(_space_move), bytewise=True, markers=True)
+    each_alone = _move_table(lambda *_: (_State.CLOSED, START))
     return Rules(_blanks(BLANKS), each_alone, bytewise=name == "byte")
 
 
@@ -181,9 +178,9 @@ def _space_move(state: _State, kind: Kind) -> tuple[_State, int]:
     return _State.WORD, START if state == _State.GAP else EXTEND
 
 
-def move_table(states: Iterable[Any], move: Callable[[Any, Kind], tuple[int, int]]) -> Octets:
+def _move_table(move: Callable[[_State, Kind], tuple[int, int]]) -> Octets:
     moves = np.zeros(256, np.uint8)
-    for state in states:
+    for state in _State:
         for kind in Kind:
             after, action = move(state, kind)
             moves[state * 16 + kind] = after * 16 + action
@@ -196,10 +193,10 @@ def _blanks(characters: str) -> Octets:
     return classes
 
 
-def classes_by(patterns: dict[Kind, str]) -> Octets:
+def classes_by(patterns: dict[Kind, str], characters: str | None = None) -> Octets:
     import regex
 
-    everything = every_character()
+    everything = characters or every_character()
     classes = np.full(CODE_POINTS, Kind.SYMBOL, np.uint8)
     for kind, pattern in patterns.items():
         for run in regex.finditer(pattern + "+", everything):

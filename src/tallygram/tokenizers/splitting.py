@@ -7,8 +7,8 @@ from tallygram.base.intrinsics import (
     address_of,
     below,
     bit_count,
-    blank_bits,
     bytes_before,
+    bytes_between,
     int64,
     load_word,
     raw,
@@ -38,6 +38,12 @@ def spans_of(text: bytes, rules: Rules, flags: int) -> Ids:
 def trimmed_bytes(text: bytes, rules: Rules, flags: int) -> int:
     """The bytes of the lines that have tokens, without what stands around them."""
     return _split_whole(text, rules, flags | LINES)[1]
+
+
+def trimmed_lines(text: bytes, classes: Octets) -> bytes:
+    """Each line without the blanks around it, and with its LF."""
+    copy = np.empty(len(text) + 1, np.uint8)
+    return copy[: _copy_trimmed(text, classes, copy)].tobytes()
 
 
 def _split_whole(text: bytes, rules: Rules, flags: int) -> tuple[Ids, int]:
@@ -83,6 +89,19 @@ def split(
     return cuts >> 1, lines, kept_bytes
 
 
+@kernel
+def _copy_trimmed(text: bytes, classes: Octets, copy: Octets) -> int:
+    position = size = 0
+    while position < len(text):
+        end = line_end(text, position)
+        first, last = _trim(text, position, end, classes, int64(0))
+        for at in range(last - first):
+            raw(copy)[size + at] = raw(text)[first + at]
+        copy[size + last - first] = 10
+        position, size = end + 1, size + last - first + 1
+    return size
+
+
 @inline
 def cut_at_blanks(text: bytes, first: int, last: int, spans: Ids, cuts: int) -> int:
     """Cut wherever blanks begin or end, and return the new number of cuts.
@@ -93,11 +112,25 @@ def cut_at_blanks(text: bytes, first: int, last: int, spans: Ids, cuts: int) -> 
         start = min(at, len(text) - 32)
         blanks = blank_bits(address_of(text) + start) >> at - start
         changes = (blanks ^ (blanks << 1 | ~cuts & 1)) & (1 << min(32, last - at)) - 1
-        for shift in range(0, 32, 8):  # eight are written however many there are: no branch
-            eight = changes >> shift & 0xFF
-            spread(address_of(spans) + 4 * cuts, raw(_SET_BITS)[eight], at + shift)
-            cuts += bit_count(eight)
+        cuts = write_positions(changes, 32, at, spans, cuts)
     return cuts
+
+
+@inline
+def blank_bits(address: int) -> int:
+    """For the 32 bytes at an address, a bit each: set for ASCII whitespace and NUL."""
+    controls = bytes_between(address, 32, 9, 13) | bytes_between(address, 32, 0, 0)
+    return controls | bytes_between(address, 32, 32, 32)
+
+
+@inline
+def write_positions(bits: int, width: int, first: int, positions: Ids, count: int) -> int:
+    """Append `first` plus the place of each set bit, and return the new count."""
+    for shift in range(0, width, 8):  # eight are written however many there are: no branch
+        eight = bits >> shift & 0xFF
+        spread(address_of(positions) + 4 * count, raw(_SET_BITS)[eight], first + shift)
+        count += bit_count(eight)
+    return count
 
 
 @inline

@@ -163,7 +163,16 @@ class TabularTokenizer(Tokenizer):
         return bound(encode, *self.tables, like=(b"", 0, 0, np.empty(0, np.uint32)))
 
     def _encode_block(self, block: Block) -> tuple[Ids, Indices]:
-        return flattened(list(map(self.encode, block.exact_texts())))
+        """The block is split as one text, and the breaks between its texts are then taken out."""
+        if self.known is None and self.name == "char":
+            return flattened(list(map(self.encode, block.exact_texts())))
+        data = self._prepared_lines(block.data)
+        cut = self.own.table.encode(data, self.rules, self._cutting, grow=False)
+        breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == 10)[block.text_bounds[1:] - 1]
+        ends = np.searchsorted(cut.spans[:, 0], breaks.astype(np.uint32))
+        if not self.tokenize("\n"):
+            return cut.ids, ends
+        return np.delete(cut.ids, ends), ends - np.arange(len(ends))
 
     def _ids(self, data: bytes, flags: int) -> Ids:
         work = np.empty(6 * len(data) + 12, np.uint32)

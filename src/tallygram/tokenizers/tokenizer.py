@@ -8,6 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
+from operator import length_hint
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ from tallygram.tokenizers.normalizer import Normalizer
 from tallygram.tokenizers.ragged import Ragged
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
-_BATCH_BYTES = 1 << 18
+_BATCH_BYTES = 1 << 20
 
 
 class Sentences(NamedTuple):
@@ -78,7 +79,8 @@ class Tokenizer(ABC):
         require(not isinstance(texts, str), "encode_batch takes many texts; use encode for one")
         with thread_pool(threads) as workers:
             makers = block_makers(texts, _BATCH_BYTES)
-            return Ragged(workers.map(lambda make: self._encode_block(make()), makers))
+            parts = workers.map(lambda make: self._encode_block(make()), makers)
+            return Ragged(parts, length_hint(texts))
 
     @abstractmethod
     def decode(self, ids: Iterable[int]) -> str:

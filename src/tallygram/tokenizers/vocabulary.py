@@ -47,7 +47,7 @@ class Table:
     @classmethod
     def growing(cls, *tokens: bytes) -> Self:
         text, offsets = _joined(tokens)
-        return cls(text, _spans(offsets), 20_000, 1 << 22)
+        return cls(text, spans_between(offsets), 20_000, 1 << 22)
 
     def add_by(self, attempt: Callable[[], int]) -> None:
         """Run a kernel that adds tokens and returns the new size, with more room until it fits."""
@@ -151,7 +151,7 @@ class Vocabulary(Sequence[str]):
 
     def ids_of(self, tokens: Sequence[bytes]) -> Ids:
         text, offsets = _joined(tokens)
-        return self.ids(text, _spans(offsets))
+        return self.ids(text, spans_between(offsets))
 
     def tokens(self, ids: Iterable[int]) -> list[str]:
         text, bounds = self.text, self._bounds
@@ -186,7 +186,7 @@ class Vocabulary(Sequence[str]):
     @property
     def spans(self) -> Ids:
         """Each token's start and end in `text`."""
-        return _spans(self.offsets)
+        return spans_between(self.offsets)
 
     @cached_property
     def table(self) -> Table:
@@ -221,7 +221,7 @@ class Vocabulary(Sequence[str]):
         return cls(text, offsets, alphabetical)
 
 
-def _spans(offsets: Ids) -> Ids:
+def spans_between(offsets: Ids) -> Ids:
     return np.stack((offsets[:-1], offsets[1:]), axis=1)
 
 

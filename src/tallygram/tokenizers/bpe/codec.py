@@ -9,12 +9,10 @@ import orjson
 from tallygram.base.arrays import Ids, Indices
 from tallygram.base.options import MAX_BPE_TOKENS
 from tallygram.text.blocks import Block
-from tallygram.tokenizers.bpe.encoding import Encoder
+from tallygram.tokenizers.bpe.encoding import ONE_TEXT, Encoder
 from tallygram.tokenizers.bpe.merges import BYTES, Merges
-from tallygram.tokenizers.bpe.words import pattern_of, rules_of
+from tallygram.tokenizers.bpe.words import classes_of, pattern_of
 from tallygram.tokenizers.codec import BYTE_LETTERS, Codec
-from tallygram.tokenizers.lookup import CLOSED, FRAMED
-from tallygram.tokenizers.splitting import LINES
 
 _BYTE_LEVEL = {
     "type": "ByteLevel",
@@ -35,13 +33,13 @@ class BpeCodec(Codec):
         """None unless the document is exactly what `file` writes."""
         try:
             model, cutter = document["model"], document["pre_tokenizer"]
-            rules = rules_of(cutter.get("pretokenizers", [cutter])[0]["pattern"]["Regex"])
-            if rules is None or len(ids := model["vocab"]) > MAX_BPE_TOKENS:
+            classes = classes_of(cutter.get("pretokenizers", [cutter])[0]["pattern"]["Regex"])
+            if len(ids := model["vocab"]) > MAX_BPE_TOKENS:
                 return None
             names = sorted(ids, key=ids.get)[BYTES : len(ids) - len(model["merges"])]
             pairs = np.array([(ids[left], ids[right]) for left, right in model["merges"]], np.int64)
             characters = "".join(names) if model["byte_fallback"] else None
-            codec = cls(Merges(rules, characters, pairs.reshape(-1, 2)))
+            codec = cls(Merges(classes, characters, pairs.reshape(-1, 2)))
             return codec if pairs.min(initial=0) >= 0 and codec.document() == document else None
         except (LookupError, TypeError, AttributeError, ValueError):
             return None
@@ -52,7 +50,7 @@ class BpeCodec(Codec):
 
     def document(self) -> dict[str, Any]:
         names, byte_level = self.names, self.merges.characters is None
-        pattern = {"Regex": pattern_of(self.merges.rules)}
+        pattern = {"Regex": pattern_of(self.merges.classes)}
         split = {"type": "Split", "pattern": pattern, "behavior": "Isolated", "invert": False}
         fallback = {"type": "Sequence", "decoders": [{"type": "ByteFallback"}, {"type": "Fuse"}]}
         by_bytes = {"type": "Sequence", "pretokenizers": [split, _BYTE_LEVEL]}
@@ -88,20 +86,12 @@ class BpeCodec(Codec):
         return self.merges.spellings
 
     def encode(self, text: bytes) -> Ids:
-        return self._encoder.encode(text, 0)[0]
+        return self._encoder.encode(text, ONE_TEXT, ONE_TEXT)
 
     def encode_block(self, block: Block) -> tuple[Ids, Indices]:
-        ids, texts = self.encode(block.data), block.texts
-        is_break = ids == ord("\n")
-        ends = np.flatnonzero(is_break)
-        if texts is not None:  # the breaks inside a text are part of it
-            is_break[ends] = False
-            ends = ends[texts[1:] - 1]
-            is_break[ends] = True
-        return ids[~is_break], ends - np.arange(len(ends))
-
-    def sentences(self, data: bytes, eos: bool) -> tuple[Ids, Ids]:
-        return self._encoder.encode(data, LINES | FRAMED | CLOSED * eos)
+        texts = block.text_bounds
+        ends = np.empty(len(texts) - 1, np.int64)
+        return self._encoder.encode(block.data, texts, ends), ends
 
     def decode(self, ids: list[int]) -> str:
         return b"".join(map(self.surfaces.__getitem__, ids)).decode(errors="replace")

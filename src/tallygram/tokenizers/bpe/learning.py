@@ -15,7 +15,7 @@ from tallygram.base.errors import TallygramError
 from tallygram.base.intrinsics import address_of, int64, prefetch, raw
 from tallygram.base.jit import inline, kernel
 from tallygram.tokenizers.bpe.merges import BYTES, Merges
-from tallygram.tokenizers.rules import CODE_POINTS, Rules
+from tallygram.tokenizers.rules import CODE_POINTS
 from tallygram.tokenizers.splitting import character
 from tallygram.tokenizers.vocabulary import Vocabulary
 
@@ -43,34 +43,37 @@ class _Work(NamedTuple):
 
 
 def learn_merges(
-    words: Vocabulary, counts: Doubles, rules: Rules, size: int, byte_level: bool
+    words: Vocabulary, counts: Doubles, classes: Octets, size: int, byte_level: bool
 ) -> tuple[Merges, list[int]]:
     """At most `size` tokens in all. Also returns each merge's count."""
     if counts.max() >= 1 << 63 - _WEIGHT:
         raise TallygramError("a word's count passes BPE's limit of 2^41; scale the counts")
     nothing = np.zeros(0, np.int64)
-    characters = None if byte_level else _commonest_characters(words, counts, size - BYTES)
-    start = Merges(rules, characters, nothing.reshape(0, 2))
+    floor = int(counts @ np.diff(words.offsets)) // (128 * size)  # well under the last merge's
+    rare = min(floor, len(words.text) // (8 * size))  # few words leave room for every character
+    characters = None if byte_level else _commonest_characters(words, counts, size - BYTES, rare)
+    start = Merges(classes, characters, nothing.reshape(0, 2))
     cells = np.empty(len(words.text) + len(words) + 1, np.int64)
     length = _lay_out(words.text, words.offsets, counts, start.character_ids, size, cells, nothing)
     work = _work(cells[:length], start.spellings, size)
     learned, done = np.zeros((size, 3), np.int64), start.first
 
-    # Pairs under a floor are left out. If the best falls to it, they are all found anew.
-    floor = max(int(counts @ np.diff(words.offsets)) // (128 * size), 1)
+    # Pairs under the floor are left out. If the best falls to it, they are all found anew.
+    floor = max(floor, 1)
     while True:
         _find_pairs(work, floor, np.zeros(size, np.int64))
         done = _merge(work, floor, done, learned)
         if done == size or floor == 1:
             rows = learned[start.first : done]
-            return Merges(rules, characters, rows[:, :2].copy()), rows[:, 2].tolist()
+            return Merges(classes, characters, rows[:, :2].copy()), rows[:, 2].tolist()
         floor = max(floor // 8, 1)
 
 
-def _commonest_characters(words: Vocabulary, counts: Doubles, most: int) -> str:
+def _commonest_characters(words: Vocabulary, counts: Doubles, most: int, rare: int) -> str:
+    """Those seen more than `rare` times. A merge makes better use of another's place."""
     tallies, nothing = np.zeros(CODE_POINTS, np.int64), np.zeros(0, np.int64)
     _lay_out(words.text, words.offsets, counts, np.zeros(1, np.uint32), 0, nothing, tallies)
-    seen = np.flatnonzero(tallies)
+    seen = np.flatnonzero(tallies > rare)
     return "".join(map(chr, seen[np.argsort(-tallies[seen], kind="stable")][:most].tolist()))
 
 

@@ -5,15 +5,15 @@ from functools import cached_property
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Indices
-from tallygram.tokenizers.rules import CODE_POINTS, Rules
+from tallygram.base.arrays import Ids, Indices, Octets
+from tallygram.tokenizers.rules import CODE_POINTS
 
 BYTES = 256
 
 
 @dataclass(frozen=True, eq=False)
 class Merges:
-    rules: Rules
+    classes: Octets  # of the characters, for finding words
     characters: str | None  # None when words start from their bytes
     pairs: Indices  # a row a merge: the left id and the right
 
