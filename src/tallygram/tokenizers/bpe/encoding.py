@@ -94,6 +94,7 @@ def _encode(
     count = lines = done = 0
     for i in range(min(_BATCH, len(bounds) - 1)):
         slots[i] = _hash(letters + bounds[i], int64(bounds[i + 1] - bounds[i])) & mask
+        prefetch(kept + slots[i])
     for first in range(0, len(bounds) - 1, _BATCH):
         batch, cuts, misses = min(_BATCH, len(bounds) - 1 - first), raw(bounds[first:]), 0
         for i in range(batch):

@@ -10,7 +10,7 @@ from functools import cache
 import numpy as np
 
 from tallygram.base.arrays import Ids, Octets
-from tallygram.base.intrinsics import address_of, bit_length, bytes_between, int64, raw
+from tallygram.base.intrinsics import address_of, bit_length, bytes_between, raw
 from tallygram.base.jit import inline, kernel
 from tallygram.tokenizers.rules import BLANKS, CODE_POINTS, Kind, classes_by
 from tallygram.tokenizers.splitting import blank_bits, character, write_positions
