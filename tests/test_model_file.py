@@ -11,7 +11,8 @@ import pytest
 from conftest import in_new_process, model_bytes, random_lines
 
 import tallygram as tg
-from tallygram.storage.columns import Floats, Packed
+from tallygram.storage.columns import Packed
+from tallygram.storage.floats import Floats
 
 LINES = random_lines(0)
 

@@ -9,7 +9,8 @@ import tallygram
 
 ROOT = Path(tallygram.__file__).parent
 LAYERS = """
-base storage text tokenizers ngram predictors tasks formats model recipes __init__ cli __main__
+base storage text tokenizers ngram predictors tasks formats model recipes
+__init__ kenlm cli __main__
 """
 PROBE = """
 from tallygram.base.jit import kernel

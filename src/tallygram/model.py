@@ -252,7 +252,7 @@ class LanguageModel:
         """While its file is unchanged a model travels as a path, and processes share its memory."""
         if self._origin and not self._origin.foreign and self._origin.unchanged():
             return self._reopen, (self._origin,)
-        return self.from_tree, (self.tree(),)
+        return type(self), (self.tokenizer, self.predictor, self.history)
 
     @classmethod
     def _reopen(cls, origin: Origin) -> Self:

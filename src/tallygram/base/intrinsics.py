@@ -17,9 +17,20 @@ float32 = cast(Callable[[Any], float], np.float32)
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
 
 
-def _operation(typer: Callable[..., Any]) -> Callable[..., Any]:
+def operation(typer: Callable[..., Any]) -> Callable[..., Any]:
     """`typer` takes Numba's types and returns a signature, and a function that emits the code."""
     return cast(Callable[..., Any], intrinsic(typer))
+
+
+def as_array(context: Any, builder: Any, array_type: Any, data: Any, length: Any) -> Any:
+    """An array that does not own its memory."""
+    array = context.make_array(array_type)(context, builder)
+    data = builder.bitcast(data, array.data.type)
+    size = _WORD(context.get_abi_sizeof(context.get_data_type(array_type.dtype)))
+    context.populate_array(
+        array, data=data, shape=[length], strides=[size], itemsize=size, meminfo=None
+    )
+    return array._getvalue()
 
 
 def _load(builder: Any, address: Any, kind: Any) -> Any:
@@ -39,7 +50,7 @@ def _repeated(builder: Any, value: Any, vector: Any) -> Any:
     return builder.shuffle_vector(first, first, ir.VectorType(_INT, vector.count)(None))
 
 
-@_operation
+@operation
 def address_of(_: Any, buffer: Any) -> Any:
     """Where the first item of an array, or of `bytes`, lies."""
 
@@ -50,7 +61,7 @@ def address_of(_: Any, buffer: Any) -> Any:
     return types.int64(buffer), emit
 
 
-@_operation
+@operation
 def raw(_: Any, buffer: Any) -> Any:
     """A contiguous array or `bytes` as a pointer, whose indexing skips the test for a negative.
 
@@ -66,7 +77,7 @@ def raw(_: Any, buffer: Any) -> Any:
     return (buffer if config.BOUNDSCHECK else types.CPointer(buffer.dtype))(buffer), emit
 
 
-@_operation
+@operation
 def load_word(_: Any, address: Any) -> Any:
     """The eight bytes at an address of any alignment, as an integer."""
 
@@ -76,7 +87,7 @@ def load_word(_: Any, address: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@_operation
+@operation
 def store_word(_: Any, address: Any, value: Any) -> Any:
     """The reverse of `load_word`."""
 
@@ -86,7 +97,7 @@ def store_word(_: Any, address: Any, value: Any) -> Any:
     return types.void(types.int64, types.int64), emit
 
 
-@_operation
+@operation
 def load_float(_: Any, address: Any) -> Any:
     """The float32 at an address."""
 
@@ -96,7 +107,7 @@ def load_float(_: Any, address: Any) -> Any:
     return types.float32(types.int64), emit
 
 
-@_operation
+@operation
 def prefetch(_: Any, address: Any) -> Any:
     """Start to bring an address into the cache. Any address is safe."""
 
@@ -109,7 +120,7 @@ def prefetch(_: Any, address: Any) -> Any:
     return types.void(types.int64), emit
 
 
-@_operation
+@operation
 def bit_length(_: Any, value: Any) -> Any:
     """As `int.bit_length`, for a value that is not negative."""
 
@@ -119,7 +130,7 @@ def bit_length(_: Any, value: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@_operation
+@operation
 def float_bits(_: Any, value: Any) -> Any:
     """The bits of an integer as a float32."""
 
@@ -131,7 +142,7 @@ def float_bits(_: Any, value: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@_operation
+@operation
 def bytes_between(_: Any, address: Any, width: Any, low: Any, high: Any) -> Any:
     """For `width` bytes at an address, a bit each: set from `low` to `high`. All are constants."""
     if not all(isinstance(value, types.IntegerLiteral) for value in (width, low, high)):
@@ -146,7 +157,7 @@ def bytes_between(_: Any, address: Any, width: Any, low: Any, high: Any) -> Any:
     return types.int64(types.int64, width, low, high), emit
 
 
-@_operation
+@operation
 def unequal_bytes(_: Any, first: Any, second: Any) -> Any:
     """For the 32 bytes at two addresses, a bit each: set where they differ."""
 
@@ -157,7 +168,7 @@ def unequal_bytes(_: Any, first: Any, second: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
-@_operation
+@operation
 def copy_bytes(_: Any, source: Any, target: Any, count: Any) -> Any:
     """From one address to another. A small constant count becomes a vector move."""
 
@@ -168,26 +179,7 @@ def copy_bytes(_: Any, source: Any, target: Any, count: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), emit
 
 
-@_operation
-def utf8_of_item(_: Any, strings: Any, index: Any) -> Any:
-    """The address and size of a string's UTF-8, given the `id` of its list. It needs the GIL.
-
-    The address is 0 if the item is no string, or has a surrogate.
-    """
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        python = context.get_python_api(builder)
-        item = python.list_getitem(builder.inttoptr(arguments[0], python.pyobj), arguments[1])
-        sound, text, size = python.string_as_string_and_size(item)
-        with cgutils.if_unlikely(builder, builder.not_(sound)):
-            python.err_clear()
-        place = builder.ptrtoint(text, _WORD), size
-        return context.make_tuple(builder, signature.return_type, place)
-
-    return types.UniTuple(types.int64, 2)(types.int64, types.int64), emit
-
-
-@_operation
+@operation
 def fill_sixteen(_: Any, address: Any, value: Any) -> Any:
     """Store an int32 16 times."""
 
@@ -197,7 +189,7 @@ def fill_sixteen(_: Any, address: Any, value: Any) -> Any:
     return types.void(types.int64, types.int64), emit
 
 
-@_operation
+@operation
 def least_of(_: Any, address: Any, count: Any, dtype: Any, flipped: Any) -> Any:
     """The least of a constant number of integers at an address, each with some bits flipped."""
     if not isinstance(count, types.IntegerLiteral):
@@ -216,7 +208,7 @@ def least_of(_: Any, address: Any, count: Any, dtype: Any, flipped: Any) -> Any:
     return types.int64(types.int64, count, dtype, types.int64), emit
 
 
-@_operation
+@operation
 def spread(_: Any, address: Any, word: Any, base: Any) -> Any:
     """Store eight uint32 at an address: the base plus each byte of the word."""
 
@@ -228,7 +220,7 @@ def spread(_: Any, address: Any, word: Any, base: Any) -> Any:
     return types.void(types.int64, types.int64, types.int64), emit
 
 
-@_operation
+@operation
 def bit_count(_: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
@@ -236,7 +228,7 @@ def bit_count(_: Any, value: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@_operation
+@operation
 def bytes_before(_: Any, word: Any) -> Any:
     """How many of eight bytes, lowest first, come before one whose top bit is set."""
 
@@ -247,7 +239,7 @@ def bytes_before(_: Any, word: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@_operation
+@operation
 def below(_: Any, left: Any, right: Any) -> Any:
     """A mask: -1 if left < right, else 0.
 
@@ -262,7 +254,7 @@ def below(_: Any, left: Any, right: Any) -> Any:
     return types.int64(types.int64, types.int64), emit
 
 
-@_operation
+@operation
 def scratch(_: Any, length: Any, dtype: Any) -> Any:
     """An uninitialised array of constant length, on the stack of the function that asks."""
     if not isinstance(length, types.IntegerLiteral):
@@ -271,11 +263,7 @@ def scratch(_: Any, length: Any, dtype: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         item = context.get_data_type(array_type.dtype)
-        item_size = _WORD(context.get_abi_sizeof(item))
-        array = context.make_array(array_type)(context, builder)
         data = cgutils.alloca_once(builder, item, size=length.literal_value)
-        layout = {"shape": [_WORD(length.literal_value)], "strides": [item_size]}
-        context.populate_array(array, data=data, itemsize=item_size, meminfo=None, **layout)
-        return array._getvalue()
+        return as_array(context, builder, array_type, data, _WORD(length.literal_value))
 
     return array_type(length, dtype), emit

@@ -11,7 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import config, njit, typeof
+from numba import config, njit, typeof, types
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -49,9 +49,10 @@ def bound(
 ) -> Callable[..., Any]:
     """A kernel with its first arguments given, which skips Numba's dispatch on every call.
 
-    The other arguments must always have the types of those in `like`.
+    The other arguments must always have the types of those in `like`, or those types.
     """
-    compiled = cast(Any, function).compile(tuple(map(typeof, fixed + like)))
+    kinds = (value if isinstance(value, types.Type) else typeof(value) for value in fixed + like)
+    compiled = cast(Any, function).compile(tuple(kinds))
     return partial(compiled, *fixed)
 
 

@@ -66,8 +66,8 @@ def draw(
         )
         shortfall = weights[n] + probability_of(trie, n, node) - peaks[block]
         if _uniform(seed, 3 * attempt + 2) < math.exp(scale * shortfall):
-            word = word_at(trie, n, node)
-            if is_own(trie, n, word, length, lows, highs):
+            word = word_at(trie, n, node, lows)
+            if is_own(trie, n, node, word, length, lows, highs):
                 return word
     return -1
 

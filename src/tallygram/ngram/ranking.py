@@ -6,8 +6,8 @@ from tallygram.base.arrays import Array, Indices, Singles
 from tallygram.base.intrinsics import float32, load_float, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
-from tallygram.ngram.scoring import read_state
 from tallygram.ngram.search import find_one
+from tallygram.ngram.states import read_state
 from tallygram.ngram.trie import PEAK_BITS, backoff_of, children_of, probability_of
 from tallygram.storage.columns import read
 from tallygram.tokenizers.lookup import START
@@ -22,8 +22,7 @@ def fill_distribution(trie: Array, state: bytes, scores: Singles) -> None:
     _fill_unigrams(trie[0].probabilities, trie, weights[0], scores)
     for n in range(1, length + 1):
         for node in range(lows[n], highs[n]):
-            word = min(read(trie[n].words, node), len(scores) - 1)
-            scores[word] = weights[n] + probability_of(trie, n, node)
+            scores[word_at(trie, n, node, lows)] = weights[n] + probability_of(trie, n, node)
     scores[START] = -np.inf
 
 
@@ -46,14 +45,15 @@ def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) 
                 continue
             first, node = node, min(block + 1 << PEAK_BITS, highs[n])
             peak = float32(weight + load_float(level.peaks + 4 * block))
-            if peak < floor or (peak == floor and word_at(trie, n, first) > last):
+            if peak < floor or (peak == floor and word_at(trie, n, first, lows) > last):
                 continue
             for candidate in range(first, node):
                 score = float32(weight + probability_of(trie, n, candidate))
                 if score < floor:
                     continue
-                word = word_at(trie, n, candidate)
-                if (score > floor or word < last) and is_own(trie, n, word, length, lows, highs):
+                word = word_at(trie, n, candidate, lows)
+                better = score > floor or word < last
+                if better and is_own(trie, n, candidate, word, length, lows, highs):
                     count = _insert(word, score, words, scores, count)
                     if count == len(words):
                         floor, last = scores[count - 1], words[count - 1]
@@ -85,16 +85,23 @@ def _fill_unigrams(values: int, trie: Array, weight: float, scores: Singles) -> 
 
 
 @inline
-def word_at(trie: Array, level: int, node: int) -> int:
+def word_at(trie: Array, level: int, node: int, lows: Indices) -> int:
+    """The word of a state's successor. A rank leads to the same word among those a level below."""
+    while trie[level].ranked:
+        node = min(lows[level - 1] + read(trie[level].words, node), trie[level - 1].nodes)
+        level -= 1
     return min(read(trie[level].words, node), trie[0].nodes - 1) if level else node
 
 
 @inline
-def is_own(trie: Array, level: int, word: int, length: int, lows: Indices, highs: Indices) -> bool:
-    """Whether a word gets its score at this level. If any longer context has it, the next has."""
+def is_own(
+    trie: Array, level: int, node: int, word: int, length: int, lows: Indices, highs: Indices
+) -> bool:
+    """Whether a word gets its score at this node. If any longer context has it, the next has."""
     if word == START or level == length:
         return word != START
-    return find_one(trie[level + 1].words, lows[level + 1], highs[level + 1], word) < 0
+    target = node - lows[level] if trie[level + 1].ranked else word
+    return find_one(trie[level + 1].words, lows[level + 1], highs[level + 1], target) < 0
 
 
 @inline

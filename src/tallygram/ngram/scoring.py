@@ -1,17 +1,15 @@
-"""log p(w | h): the longest n-gram that the trie has, plus the back-offs of the longer contexts.
-
-A state is `bytes`: for the last one, two, ... tokens, their node as an int64.
-"""
+"""log p(w | h): the longest n-gram that the trie has, plus the back-offs of the longer contexts."""
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Indices, Octets, Singles
-from tallygram.base.intrinsics import address_of, float32, int64, load_word, raw, scratch
-from tallygram.base.jit import inline, kernel
+from tallygram.base.arrays import Array, Ids, Octets, Singles
+from tallygram.base.intrinsics import float32, int64, raw, scratch
+from tallygram.base.jit import kernel
 from tallygram.base.options import MAX_ORDER
-from tallygram.ngram.search import find_all, find_one
-from tallygram.ngram.trie import backoff_of, children_of, probability_of
-from tallygram.storage.columns import read_float_soon
+from tallygram.ngram.search import find_all
+from tallygram.ngram.trie import backoff_of, probability_of
+from tallygram.storage.columns import read
+from tallygram.storage.floats import read_float_soon
 from tallygram.tokenizers.lookup import START
 
 _WINDOW = 472
@@ -49,6 +47,9 @@ def score_ids(trie: Array, ids: Ids, bos: bool, scores: Singles, orders: Octets)
             level, asking, row = trie[n], searches, n * window
             columns = trie[n - 1].children, level.words, level.nodes, level.guide, level.scale
             find_all(*columns, parents[:asking], words, found)
+            if n < top and trie[n + 1].ranked:
+                for j in range(asking):
+                    raw(words)[j] = raw(found)[j] - read(trie[n - 1].children, raw(parents)[j])
             searches, before, parent = 0, -2, -1
             for j in range(asking):  # a longer n-gram needs its prefix and its suffix
                 i, node = asked[j], raw(found)[j]
@@ -91,44 +92,3 @@ def score_ids(trie: Array, ids: Ids, bos: bool, scores: Singles, orders: Octets)
                 total += sums[i]
         first += size - history
     return total
-
-
-@kernel
-def follow(trie: Array, state: bytes, ids: Ids, nodes: Indices) -> tuple[float, int]:
-    """Write the state after some tokens into `nodes`. Returns the last one's score, and its length.
-
-    A state keeps only the contexts that can still change a score.
-    """
-    length = read_state(trie, state, nodes)
-    first = max(len(ids) - len(trie), 0)
-    length *= first == 0
-    score = 0.0
-    for word in ids[first:]:
-        matched, score, node = 1, 0.0, int64(word)
-        for n in range(length):
-            context, nodes[n] = nodes[n], node
-            low, high = children_of(trie, n, context)
-            longer = find_one(trie[n + 1].words, low, high, word) if matched > n else -1
-            if longer < 0:
-                score += backoff_of(trie, n, context)
-            else:
-                matched, node = n + 2, longer
-        nodes[length] = node
-        score += probability_of(trie, matched - 1, node)
-        length = min(matched, len(trie) - 1)
-    while length:
-        low, high = children_of(trie, length - 1, nodes[length - 1])
-        if low < high or backoff_of(trie, length - 1, nodes[length - 1]) != 0:
-            break
-        length -= 1
-    return float32(score), length
-
-
-@inline
-def read_state(trie: Array, state: bytes, nodes: Indices) -> int:
-    """Copy a state's nodes and return how many. Those of another model stop it short."""
-    for n in range(min(len(state) >> 3, len(trie) - 1)):
-        nodes[n] = load_word(address_of(state) + 8 * n)
-        if not 0 <= nodes[n] < trie[n].nodes:
-            return n
-    return min(len(state) >> 3, len(trie) - 1)

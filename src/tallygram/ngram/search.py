@@ -1,12 +1,14 @@
 """Finds words among the successors of contexts: the step under scoring, smoothing and importing."""
 
+from typing import Any
+
 import numpy as np
 
 from tallygram.base.arrays import Indices
 from tallygram.base.intrinsics import below, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.ngram.guide import FEW, band_of, slots_of
-from tallygram.storage.columns import Packed, read, read_soon
+from tallygram.storage.columns import Packed, read, read_even, read_even_soon, read_soon
 
 _BATCH = 488  # not 512: arrays 4 KiB apart compete for the same cache sets
 _LOOKAHEAD = 32
@@ -62,18 +64,13 @@ def find_all(
 
         for j in range(count if guide else 0):
             i = wide[j]
-            slot, bands = slots_of(lows[i], lows[i] + widths[i])
-            band = min(band_of(sought[i], scale, bands), bands - 1)
-            slots[j] = slot + band << 1 | (band + 1 == bands)
-            read_soon(guide, slot + band, slot + band + 1)
+            slots[j] = _slot(lows[i], widths[i], sought[i], scale)
+            read_even_soon(guide, slots[j] >> 1, (slots[j] >> 1) + 1)
         waiting, count = count, 0
         for j in range(waiting):
             i = wide[j]
             if guide:
-                start, last = read(guide, slots[j] >> 1), below(0, slots[j] & 1)
-                end = read(guide, (slots[j] >> 1) + 1) & ~last | widths[i] & last
-                if start <= end <= widths[i]:
-                    lows[i], widths[i] = lows[i] + start, end - start
+                lows[i], widths[i] = _band(guide, slots[j], lows[i], widths[i])
             _approach(words, lows[i], widths[i])
             wide[count] = i
             count -= FEW - widths[i] >> 63
@@ -105,6 +102,41 @@ def find_one(words: int, low: int, high: int, target: int) -> int:
         read_soon(words, low + (width >> 2), low + width - (width >> 2))
         low, width = _halved(words, low, width, target)
     return low if width > 0 and read(words, low) == target else -1
+
+
+@inline
+def approach_one(level: Any, low: int, high: int, word: int) -> None:
+    """Prefetch for `narrowed`, or where that has nothing to do, for `find_one`."""
+    if level.guide and high - low > FEW:
+        slot = _slot(low, high - low, word, level.scale) >> 1
+        read_even_soon(level.guide, slot, slot + 1)
+    else:
+        _approach(level.words, low, high - low)
+
+
+@inline
+def narrowed(level: Any, low: int, high: int, word: int) -> tuple[int, int]:
+    """The part of a context's successors in which the level's guide says that a word would be."""
+    if not level.guide or high - low <= FEW:
+        return low, high
+    low, width = _band(level.guide, _slot(low, high - low, word, level.scale), low, high - low)
+    _approach(level.words, low, width)
+    return low, low + width
+
+
+@inline
+def _slot(low: int, width: int, target: int, scale: int) -> int:
+    """A target's slot in the guide, above a bit that is set if it is the context's last."""
+    slot, bands = slots_of(low, low + width)
+    band = min(band_of(target, scale, bands), bands - 1)
+    return slot + band << 1 | (band + 1 == bands)
+
+
+@inline
+def _band(guide: int, slot: int, low: int, width: int) -> tuple[int, int]:
+    start, last = read_even(guide, slot >> 1), below(0, slot & 1)
+    end = read_even(guide, (slot >> 1) + 1) & ~last | width & last
+    return (low + start, end - start) if start <= end <= width else (low, width)
 
 
 @inline

@@ -2,6 +2,9 @@
 
 A node is an index into its level. A context's successors lie together in the next level, sorted by
 word, and a unigram's node is its word. Every n-gram's prefix and suffix are in the trie too.
+
+In a compact trie the levels from trigrams up are `ranked`: in place of a word they hold the rank
+of the n-gram's suffix among its siblings, which is smaller and in the same order.
 """
 
 import operator
@@ -18,8 +21,9 @@ from tallygram.base.options import MAX_ORDER
 from tallygram.base.workers import Workers
 from tallygram.ngram.guide import band_scale, guide_for, guide_length
 from tallygram.ngram.search import find
-from tallygram.storage.columns import Floats, Packed, read, read_float
+from tallygram.storage.columns import UNEVEN, Packed, read
 from tallygram.storage.container import Tree
+from tallygram.storage.floats import Floats, read_float
 
 PEAK_BITS = 6  # a peak is the best of 64 probabilities, a summit the best of 64 peaks
 
@@ -28,7 +32,7 @@ LEVEL = np.dtype(
     [
         (name, np.int64)
         for name in (
-            *("nodes", "words", "children", "guide", "scale", "peaks", "summits"),
+            *("nodes", "words", "children", "guide", "scale", "ranked", "peaks", "summits"),
             *("probabilities", "probability_codes", "backoffs", "backoff_codes"),
         )
     ]
@@ -62,11 +66,11 @@ class Level:
     guide: Packed | None = None
     backoffs: Floats | None = None  # the top order has neither of these
     children: Packed | None = None  # each node's first, then the end of the last's
+    ranked: bool = False
 
     @classmethod
     def of(cls, words: Array, probabilities: Singles, vocabulary: int) -> Self:
-        packed, peaks = Packed.of(words, vocabulary - 1), _peaks(probabilities)
-        return cls(packed, Floats(probabilities), np.concatenate((peaks, _peaks(peaks))))
+        return cls(Packed.of(words, vocabulary - 1), Floats(probabilities), peaks_of(probabilities))
 
     def __len__(self) -> int:
         return len(self.probabilities)
@@ -79,6 +83,7 @@ class Level:
             "guide": None if self.guide is None else self.guide.tree(),
             "backoffs": None if self.backoffs is None else self.backoffs.tree(),
             "children": None if self.children is None else self.children.tree(),
+            "ranked": self.ranked,
         }
 
     @classmethod
@@ -90,6 +95,7 @@ class Level:
             tree["guide"] and Packed(**tree["guide"]),
             tree["backoffs"] and Floats.from_tree(tree["backoffs"]),
             tree["children"] and Packed(**tree["children"]),
+            bool(tree.get("ranked")),
         )
 
 
@@ -104,7 +110,9 @@ class Trie:
             peaks = _blocks(len(level))
             sound &= level.peaks.dtype == np.float32 and level.peaks.size == peaks + _blocks(peaks)
             sound &= n == 1 or len(level.words) == len(level)
-            sound &= level.guide is None or len(level.guide) == guide_length(len(level))
+            sound &= level.ranked == (n > 2 and self.levels[-1].ranked)
+            if level.guide is not None:
+                sound &= len(level.guide) == guide_length(len(level)) and level.guide.bits != UNEVEN
             if n < self.order:
                 sound &= level.backoffs is not None and len(level.backoffs) == len(level)
                 sound &= level.children is not None and len(level.children) == len(level) + 1
@@ -148,6 +156,7 @@ class Trie:
                 level.words.handle,
                 0 if level.children is None else level.children.handle,
                 *self._guide(level),
+                level.ranked,
                 level.peaks.ctypes.data,
                 level.peaks[_blocks(len(level)) :].ctypes.data,
                 *level.probabilities.handles,
@@ -168,7 +177,7 @@ class Trie:
         return backoffs
 
     def extend(self, order: int, parents: Indices, words: Indices) -> Indices:
-        """The nodes of this order that are each parent followed by its word, or -1."""
+        """The nodes of this order that are each parent followed by its word or rank, or -1."""
         if order == 1:
             return words
         level = self.levels[order - 1]
@@ -198,6 +207,11 @@ class Trie:
 
 def _blocks(length: int) -> int:
     return -(-length >> PEAK_BITS)
+
+
+def peaks_of(probabilities: Singles) -> Singles:
+    peaks = _peaks(probabilities)
+    return np.concatenate((peaks, _peaks(peaks)))
 
 
 def _peaks(values: Singles) -> Singles:

@@ -6,15 +6,16 @@ from typing import Self
 import numpy as np
 
 from tallygram.base.arrays import Ids, Octets, Singles, exp10
-from tallygram.base.errors import TallygramError
+from tallygram.base.jit import bound
+from tallygram.base.objects import Pins
 from tallygram.ngram.drawing import draw
 from tallygram.ngram.ranking import best_successors, fill_distribution
-from tallygram.ngram.scoring import follow, score_ids
+from tallygram.ngram.scoring import score_ids
 from tallygram.ngram.smoothers import STUPID_BACKOFF
+from tallygram.ngram.states import follow, step
 from tallygram.ngram.trie import PEAK_BITS, Level, Trie
-from tallygram.predictors.predictor import Predictor, Ranking, State
+from tallygram.predictors.predictor import Predictor, Ranking, State, Step
 from tallygram.storage.container import Tree
-from tallygram.tokenizers.lookup import START
 
 SMALL_VOCABULARY = 20_000  # below this, the whole distribution is about as quick to draw from
 
@@ -51,29 +52,32 @@ class NgramPredictor(Predictor):
     def normalized(self) -> bool:
         return self.estimation.get("smoothing") != "stupid-backoff"
 
-    def start(self, bos: bool = True) -> State:
-        return self._start if bos else b""
+    @property
+    def order(self) -> int:
+        return self._order
 
-    def advance(self, state: State, token: int) -> tuple[float, State]:
-        score, state = self._follow(state, np.array([token], np.uint32))
-        return -np.inf if token == START else score, state
+    @cached_property
+    def step(self) -> Step:
+        return bound(step, Pins(self._table), like=(b"", 0))
 
     def follow(self, state: State, ids: Ids) -> State:
-        return self._follow(state, ids)[1]
+        nodes = np.empty(self._order, np.int64)
+        length = follow(self._table, self.checked(state), ids, nodes)
+        return nodes.tobytes()[: 8 * length]
 
     def memory(self, state: State) -> int:
-        return len(_checked(state)) // 8
+        return len(self.checked(state)) // 8
 
     def distribution(self, state: State) -> Singles:
         scores = np.empty(self.size, np.float32)
-        fill_distribution(self._table, _checked(state), scores)
+        fill_distribution(self._table, self.checked(state), scores)
         return scores
 
     def top(self, state: State, k: int) -> Ranking:
         if k > _FEW:
             return super().top(state, k)
         ids, scores = np.empty(k, np.int64), np.empty(k, np.float32)
-        count = best_successors(self._table, _checked(state), ids, scores)
+        count = best_successors(self._table, self.checked(state), ids, scores)
         return ids.tolist()[:count], scores.tolist()[:count]
 
     def draw(self, state: State, power: float, seed: int) -> int | None:
@@ -81,7 +85,7 @@ class NgramPredictor(Predictor):
             return None
         blocks = self._order * ((self.size >> PEAK_BITS) + 2)
         room = np.empty(blocks, np.int64), np.empty(blocks), np.empty(blocks)
-        token = draw(self._table, _checked(state), power, seed, *room)
+        token = draw(self._table, self.checked(state), power, seed, *room)
         return None if token < 0 else token
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
@@ -104,18 +108,3 @@ class NgramPredictor(Predictor):
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         return cls(Trie(tuple(map(Level.from_tree, tree["levels"]))), dict(tree["estimation"]))
-
-    @cached_property
-    def _start(self) -> State:
-        return self.follow(b"", np.array([START], np.uint32))
-
-    def _follow(self, state: State, ids: Ids) -> tuple[float, bytes]:
-        nodes = np.empty(self._order, np.int64)
-        score, length = follow(self._table, _checked(state), ids, nodes)
-        return score, nodes.tobytes()[: 8 * length]
-
-
-def _checked(state: State) -> bytes:
-    if not isinstance(state, bytes):
-        raise TallygramError(f"a state must come from this model's start or advance; got {state!r}")
-    return state

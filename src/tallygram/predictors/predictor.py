@@ -1,15 +1,19 @@
 """The one interface under every verb: tokens make a state, and a state a distribution."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
-from typing import ClassVar, Self
+from collections.abc import Callable, Hashable
+from functools import cached_property
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Octets, Singles
+from tallygram.base.errors import TallygramError
 from tallygram.storage.container import Tree
+from tallygram.tokenizers.lookup import START
 
 State = Hashable  # immutable and picklable; equal when the history that still matters is equal
+Step = Callable[[Any, int], tuple[float, int, State]]
 Ranking = tuple[list[int], list[float]]  # ids and their scores, best first
 
 
@@ -17,6 +21,7 @@ class Predictor(ABC):
     """A language model over token ids. Scores are log10, and <s> is never predicted."""
 
     kind: ClassVar[str]
+    state_type: ClassVar[type] = bytes
 
     @property
     @abstractmethod
@@ -28,17 +33,45 @@ class Predictor(ABC):
         """Whether scores are probabilities."""
         return True
 
-    @abstractmethod
     def start(self, bos: bool = True) -> State:
         """The state at the start of a sentence, or without `bos` the one that knows nothing."""
+        return self._opening if bos else self.state_type()
 
+    @cached_property
+    def _opening(self) -> State:
+        return self.follow(self.start(False), np.array([START], np.uint32))
+
+    @property
     @abstractmethod
+    def order(self) -> int:
+        """The longest match that it can have."""
+
+    @cached_property
+    @abstractmethod
+    def step(self) -> Step:
+        """A function of a state and a token: its score, its matched order, and the state after it.
+
+        It trusts its arguments, and gives <s> whatever score is stored for it.
+        """
+
     def advance(self, state: State, token: int) -> tuple[float, State]:
         """A token's score, and the state after it."""
+        score, _, state = self.step(self.checked(state), token)
+        return -np.inf if token == START else score, state
 
-    @abstractmethod
     def follow(self, state: State, ids: Ids) -> State:
         """The state after many tokens."""
+        for token in ids.tolist():
+            state = self.advance(state, token)[1]
+        return state
+
+    def checked(self, state: State) -> Any:
+        """The state, if it is of the sort that this kind has."""
+        if not isinstance(state, self.state_type):
+            raise TallygramError(
+                f"a state must come from this model's start or advance; got {state!r}"
+            )
+        return state
 
     @abstractmethod
     def memory(self, state: State) -> int:
@@ -83,6 +116,9 @@ class Predictor(ABC):
     @classmethod
     @abstractmethod
     def from_tree(cls, tree: Tree) -> Self: ...
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self.from_tree, (self.tree(),)
 
 
 def best_of(scores: Array, k: int) -> Array:

@@ -1,7 +1,11 @@
-"""Columns of numbers in as few bits as they need, which kernels read in place.
+"""Columns of integers in as few bits as they need, which kernels read in place.
 
-A kernel knows a column of integers by one number, its handle: the address times 64, plus the
-width in bits. So a whole model passes into a kernel as one small table.
+A kernel knows a column by one number, its handle: the address times 64, plus the width in bits.
+So a whole model passes into a kernel as one small table.
+
+A column of the width UNEVEN is blocks of 64 values, each with a width of its own. It opens with a
+word for each block: its least value, above the word at which the values' excesses start. A block
+of w bits takes w words, so the next one's start gives its width.
 """
 
 from dataclasses import dataclass
@@ -9,20 +13,39 @@ from typing import Self
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Indices, Octets, Singles, slices
-from tallygram.base.intrinsics import address_of, load_float, load_word, prefetch
+from tallygram.base.arrays import Array, Ids, Indices, Octets, offsets_of, slices
+from tallygram.base.intrinsics import int64, load_word, prefetch
 from tallygram.base.jit import inline, kernel
 from tallygram.storage.container import Tree
 
+UNEVEN = 63
+
 _MAX_BITS = 57  # what one load holds at any bit offset
 _CHUNK = 1 << 16  # a multiple of 64 values, so that chunks share no word
-_MAX_CODES = (1 << 19) - 1
-_LOOKAHEAD = 16
+_LOW = 0xFFFFFFFF
 
 
 @inline
 def read(handle: int, index: int) -> int:
-    """One value of a packed column."""
+    """One value of a column, or anything for the index after its last."""
+    if handle & 63 != UNEVEN:
+        return read_even(handle, index)
+    block, least = _block(handle, index)
+    return least + read_even(block, index & 63)
+
+
+@inline
+def read_soon(handle: int, first: int, last: int) -> None:
+    """Prefetch two values and the few between. Either index may be -1."""
+    if handle & 63 == UNEVEN:
+        first &= ~first >> 63
+        handle, first, last = _block(handle, first)[0], first & 63, last - (first & ~63)
+    read_even_soon(handle, first, last)
+
+
+@inline
+def read_even(handle: int, index: int) -> int:
+    """`read`, for a column that is known to have one width."""
     bits = handle & 63
     position = index * bits
     word: int = load_word((handle >> 6) + (position >> 3))
@@ -30,27 +53,18 @@ def read(handle: int, index: int) -> int:
 
 
 @inline
-def read_soon(handle: int, first: int, last: int) -> None:
-    """Prefetch two values and the few between. A load is eight bytes, and may need two lines."""
+def read_even_soon(handle: int, first: int, last: int) -> None:
+    """A load is eight bytes, and may need two lines."""
     prefetch((handle >> 6) + (first * (handle & 63) >> 3))
     prefetch((handle >> 6) + (last * (handle & 63) >> 3) + 7)
 
 
 @inline
-def read_float(values: int, codes: int, index: int) -> float:
-    """One value of a `Floats` column, given its two handles."""
-    if codes:
-        index = read(codes, index)
-    value: float = load_float(values + 4 * index)
-    return value
-
-
-@inline
-def read_float_soon(values: int, codes: int, index: int) -> None:
-    if codes:
-        read_soon(codes, index, index)
-    else:
-        prefetch(values + 4 * index)
+def _block(handle: int, index: int) -> tuple[int, int]:
+    """The block that holds a value, as a column of one width, and its least value."""
+    head = (handle >> 6) + 8 * (index >> 6)
+    start, end = load_word(head) & _LOW, load_word(head + 8) & _LOW
+    return (handle >> 6) + 8 * start << 6 | end - start, load_word(head) >> 32 & _LOW
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +76,14 @@ class Packed:
     length: int
 
     def __post_init__(self) -> None:
-        if not 0 <= self.bits <= _MAX_BITS or self.data.nbytes != _bytes(self.length, self.bits):
+        if self.bits == UNEVEN and self.length >= 0:
+            words = self.data.view(np.int64)
+            starts = words[: self.length // 64 + 2] & _LOW
+            sound = len(starts) == self.length // 64 + 2 and starts[-1] == len(words) - 1
+            sound = sound and (np.diff(starts).view(np.uint64) <= 32).all()
+        else:
+            sound = 0 <= self.bits <= _MAX_BITS and self.data.nbytes == _bytes(len(self), self.bits)
+        if not sound:
             raise ValueError("a packed column has the wrong size")
 
     @classmethod
@@ -72,6 +93,21 @@ class Packed:
         for part in slices(len(values), _CHUNK):
             _pack(values[part].astype(np.int64), bits, words[part.start * bits // 64 :])
         return cls(words.view(np.uint8), bits, len(values))
+
+    @classmethod
+    def tightest(cls, values: Ids) -> Self:
+        """Uneven, which is slower to read, if that saves a tenth."""
+        if len(values) < 64:
+            return cls.of(values, int(values.max(initial=0)))
+        blocks = np.pad(values, (0, 64 - len(values) % 64), "edge").reshape(-1, 64)
+        least, most = blocks.min(axis=1).astype(np.int64), blocks.max(axis=1)
+        starts = offsets_of(np.frexp(most - least)[1]) + len(blocks) + 1
+        if starts[-1] >= 0.9 * len(blocks) * int(most.max()).bit_length():
+            return cls.of(values, int(most.max()))
+        words = np.zeros(starts[-1] + 1, np.int64)
+        words[: len(starts)] = np.append(least, 0) << 32 | starts
+        _pack_blocks(blocks.reshape(-1), np.empty(64, np.int64), words)
+        return cls(words.view(np.uint8), UNEVEN, len(values))
 
     @property
     def handle(self) -> int:
@@ -88,48 +124,6 @@ class Packed:
 
     def tree(self) -> Tree:
         return {"data": self.data, "bits": self.bits, "length": self.length}
-
-
-@dataclass(frozen=True, eq=False)
-class Floats:
-    """Float32 values: plain, or where few are distinct, as packed indices into a table of them."""
-
-    values: Singles
-    codes: Packed | None = None
-
-    def __post_init__(self) -> None:
-        coded_right = self.codes is None or len(self.values) == 1 << self.codes.bits
-        if self.values.dtype != np.float32 or not coded_right:
-            raise ValueError("a column of floats has the wrong type or table")
-
-    @classmethod
-    def coded(cls, values: Singles) -> Self:
-        """The smaller of the two forms. Nothing is lost."""
-        room = min(_MAX_CODES, len(values) // 8)
-        slots = np.zeros(2 << room.bit_length(), np.int64)
-        table, codes = np.zeros(2 * room + 1, np.uint32), np.empty(len(values), np.uint32)
-        distinct = _code(values.view(np.uint32), room, slots, table, codes)
-        if distinct <= 0:
-            return cls(values)
-        packed = Packed.of(codes, distinct - 1)
-        return cls(table[: 1 << packed.bits].view(np.float32), packed)
-
-    @classmethod
-    def from_tree(cls, tree: Tree) -> Self:
-        return cls(tree["values"], tree["codes"] and Packed(**tree["codes"]))
-
-    @property
-    def handles(self) -> tuple[int, int]:
-        return self.values.ctypes.data, 0 if self.codes is None else self.codes.handle
-
-    def __len__(self) -> int:
-        return len(self.values if self.codes is None else self.codes)
-
-    def __getitem__(self, where: slice | Indices) -> Singles:
-        return self.values[where if self.codes is None else self.codes[where]]
-
-    def tree(self) -> Tree:
-        return {"values": self.values, "codes": None if self.codes is None else self.codes.tree()}
 
 
 def _bytes(length: int, bits: int) -> int:
@@ -152,34 +146,15 @@ def _pack(values: Indices, bits: int, words: Indices) -> None:
 
 
 @kernel
-def _gather(handle: int, length: int, indices: Indices, values: Indices) -> None:
-    for i in range(len(indices)):
-        values[i] = read(handle, indices[i]) if 0 <= indices[i] < length else 0
+def _pack_blocks(values: Ids, excesses: Indices, words: Indices) -> None:
+    for block in range(len(values) // 64):
+        start, end, least = words[block] & _LOW, words[block + 1] & _LOW, words[block] >> 32 & _LOW
+        for i in range(64):
+            excesses[i] = int64(values[64 * block + i]) - least
+        _pack(excesses, end - start, words[start:])
 
 
 @kernel
-def _code(patterns: Array, room: int, slots: Indices, table: Array, codes: Array) -> int:
-    """Number the distinct bit patterns as they come, and return how many, or -1 past `room`.
-
-    `slots` is an empty hash table; a slot holds a pattern, and above it its code plus one.
-    """
-    mask, distinct = len(slots) - 1, 0
-    for i in range(len(patterns)):
-        if i + _LOOKAHEAD < len(patterns):
-            prefetch(address_of(slots) + 8 * (_scatter(patterns[i + _LOOKAHEAD]) & mask))
-        slot = _scatter(patterns[i]) & mask
-        while slots[slot] and slots[slot] & 0xFFFFFFFF != patterns[i]:
-            slot = (slot + 1) & mask
-        if not slots[slot]:
-            if distinct == room:
-                return -1
-            table[distinct] = patterns[i]
-            distinct += 1
-            slots[slot] = distinct << 32 | patterns[i]
-        codes[i] = (slots[slot] >> 32) - 1
-    return distinct
-
-
-@inline
-def _scatter(pattern: int) -> int:
-    return pattern * 0x2545F4914F6CDD1D >> 32
+def _gather(handle: int, length: int, indices: Indices, values: Indices) -> None:
+    for i in range(len(indices)):
+        values[i] = read(handle, indices[i]) if 0 <= indices[i] < length else 0

@@ -8,7 +8,8 @@ import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets
 from tallygram.base.intrinsics import address_of, below, int64, load_word, prefetch, raw, scratch
-from tallygram.base.jit import inline, kernel
+from tallygram.base.jit import inline, kernel, kernel_with_gil
+from tallygram.base.objects import pinned, utf8_of
 from tallygram.tokenizers.splitting import head, split
 
 UNKNOWN, START, END = range(3)
@@ -120,6 +121,27 @@ def frame(plain: Ids, line_ends: Ids, flags: int, markers: int, framed: Ids) -> 
         count += last > first and flags & CLOSED != 0
         line_ends[line], first = count, last
     return count
+
+
+@kernel_with_gil
+def id_of(pins: int, token: str) -> int:
+    """One string's id in a pinned table."""
+    text, (slots, spelling, offsets) = utf8_of(token), pinned_table(pins, 0)
+    if not address_of(text):
+        raise TypeError("a word must be a string, with no surrogate")
+    span, ids = scratch(2, np.uint32), scratch(1, np.uint32)
+    span[0], span[1] = 0, len(text)
+    look_up(text, span, slots, spelling, offsets, int64(-1), ids)
+    return int64(ids[0])
+
+
+@inline
+def pinned_table(pins: int, at: int) -> tuple[Indices, Octets, Ids]:
+    return (
+        pinned(pins, at, np.int64),
+        pinned(pins, at + 1, np.uint8),
+        pinned(pins, at + 2, np.uint32),
+    )
 
 
 @inline

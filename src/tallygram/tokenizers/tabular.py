@@ -119,6 +119,9 @@ class TabularTokenizer(Tokenizer):
         spell, tokens = readable if self.rules.markers else escape, own.spellings(range(len(own)))
         return [t.decode() if i <= END or t.isalnum() else spell(t) for i, t in enumerate(tokens)]
 
+    def arpa_vocabulary(self) -> Vocabulary:
+        return Vocabulary.of(map(str.encode, self.arpa_words(self.own)[_FIRST_ID:]))
+
     def with_arpa_words(self, words: Vocabulary, source: str) -> Self:
         if self.rules.markers or b"<0x" not in words.text:
             return self.with_vocabulary(words)

@@ -164,6 +164,10 @@ class Tokenizer(ABC):
     def arpa_words(self, own: Vocabulary) -> list[str]:
         """Each token as an ARPA file spells it."""
 
+    def arpa_vocabulary(self) -> Vocabulary:
+        """`own`, spelled so."""
+        return self.own
+
     @abstractmethod
     def with_arpa_words(self, words: Vocabulary, source: str) -> Self:
         """With the vocabulary of an ARPA file: the reverse of `arpa_words`."""

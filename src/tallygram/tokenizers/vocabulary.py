@@ -10,9 +10,11 @@ import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, offsets_of
 from tallygram.base.errors import TallygramError
+from tallygram.base.jit import bound
+from tallygram.base.objects import OBJECT, Pins
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.escapes import MARKERS, readable, unescape
-from tallygram.tokenizers.lookup import END, FULL, SLOT, START, UNKNOWN, encode, look_up
+from tallygram.tokenizers.lookup import END, FULL, SLOT, START, UNKNOWN, encode, id_of, look_up
 from tallygram.tokenizers.rules import Rules
 
 _MAX_BYTES = (1 << 31) - 1
@@ -142,6 +144,11 @@ class Vocabulary(Sequence[str]):
                 self._ids[token] = found
                 break
         return found
+
+    @cached_property
+    def exact_id(self) -> Callable[[str], int]:
+        """`id` with no escapes, by the quickest call."""
+        return bound(id_of, Pins(*self.table.arrays), like=(OBJECT,))
 
     def ids(self, text: bytes, spans: Ids) -> Ids:
         """The id of each span."""

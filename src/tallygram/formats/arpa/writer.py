@@ -11,9 +11,7 @@ from tallygram.base.jit import inline, kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.trie import Trie
-from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.tokenizer import Tokenizer
-from tallygram.tokenizers.vocabulary import Vocabulary
 
 _ROWS = 1 << 14
 _NUMBER_BYTES = 32  # a separator, a sign, ten digits, a point and seven more, and room to overrun
@@ -21,7 +19,7 @@ _LOOKAHEAD = 16
 
 
 def write_arpa(tokenizer: Tokenizer, trie: Trie, file: BinaryIO, workers: Workers) -> None:
-    words = Vocabulary.of(map(str.encode, tokenizer.arpa_words(tokenizer.own)[len(MARKERS) :]))
+    words = tokenizer.arpa_vocabulary()
     counts = "".join(f"ngram {order}={size}\n" for order, size in enumerate(trie.sizes, 1))
     file.write(f"\\data\\\n{counts}".encode())
     for order, size in enumerate(trie.sizes, 1):

@@ -1,0 +1,102 @@
+"""Columns of float32 values, plain or as codes, which kernels read in place."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from tallygram.base.arrays import Array, Indices, Singles
+from tallygram.base.intrinsics import address_of, load_float, prefetch
+from tallygram.base.jit import inline, kernel
+from tallygram.storage.columns import Packed, read_even, read_even_soon
+from tallygram.storage.container import Tree
+
+_MAX_CODES = (1 << 19) - 1
+_LOOKAHEAD = 16
+
+
+@inline
+def read_float(values: int, codes: int, index: int) -> float:
+    """One value of a `Floats` column, given its two handles."""
+    if codes:
+        index = read_even(codes, index)
+    value: float = load_float(values + 4 * index)
+    return value
+
+
+@inline
+def read_float_soon(values: int, codes: int, index: int) -> None:
+    if codes:
+        read_even_soon(codes, index, index)
+    else:
+        prefetch(values + 4 * index)
+
+
+@dataclass(frozen=True, eq=False)
+class Floats:
+    """Float32 values: plain, or where few are distinct, as packed indices into a table of them."""
+
+    values: Singles
+    codes: Packed | None = None
+
+    def __post_init__(self) -> None:
+        coded_right = self.codes is None or len(self.values) == 1 << self.codes.bits
+        if self.values.dtype != np.float32 or not coded_right:
+            raise ValueError("a column of floats has the wrong type or table")
+
+    @classmethod
+    def coded(cls, values: Singles) -> Self:
+        """The smaller of the two forms. Nothing is lost."""
+        room = min(_MAX_CODES, len(values) // 8)
+        slots = np.zeros(2 << room.bit_length(), np.int64)
+        table, codes = np.zeros(2 * room + 1, np.uint32), np.empty(len(values), np.uint32)
+        distinct = _code(values.view(np.uint32), room, slots, table, codes)
+        if distinct <= 0:
+            return cls(values)
+        packed = Packed.of(codes, distinct - 1)
+        return cls(table[: 1 << packed.bits].view(np.float32), packed)
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        return cls(tree["values"], tree["codes"] and Packed(**tree["codes"]))
+
+    @property
+    def handles(self) -> tuple[int, int]:
+        return self.values.ctypes.data, 0 if self.codes is None else self.codes.handle
+
+    def __len__(self) -> int:
+        return len(self.values if self.codes is None else self.codes)
+
+    def __getitem__(self, where: slice | Indices) -> Singles:
+        return self.values[where if self.codes is None else self.codes[where]]
+
+    def tree(self) -> Tree:
+        return {"values": self.values, "codes": None if self.codes is None else self.codes.tree()}
+
+
+@kernel
+def _code(patterns: Array, room: int, slots: Indices, table: Array, codes: Array) -> int:
+    """Number the distinct bit patterns as they come, and return how many, or -1 past `room`.
+
+    `slots` is an empty hash table; a slot holds a pattern, and above it its code plus one.
+    """
+    mask, distinct = len(slots) - 1, 0
+    for i in range(len(patterns)):
+        if i + _LOOKAHEAD < len(patterns):
+            prefetch(address_of(slots) + 8 * (_scatter(patterns[i + _LOOKAHEAD]) & mask))
+        slot = _scatter(patterns[i]) & mask
+        while slots[slot] and slots[slot] & 0xFFFFFFFF != patterns[i]:
+            slot = (slot + 1) & mask
+        if not slots[slot]:
+            if distinct == room:
+                return -1
+            table[distinct] = patterns[i]
+            distinct += 1
+            slots[slot] = distinct << 32 | patterns[i]
+        codes[i] = (slots[slot] >> 32) - 1
+    return distinct
+
+
+@inline
+def _scatter(pattern: int) -> int:
+    return pattern * 0x2545F4914F6CDD1D >> 32
