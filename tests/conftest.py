@@ -1,6 +1,7 @@
 import io
 import os
 import random
+import shutil
 import subprocess
 import sys
 from itertools import accumulate
@@ -8,6 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from oracles import arpa_rows
 
 import tallygram as tg
 from tallygram.cli.main import main
@@ -98,3 +100,30 @@ def data():
     if "TALLYGRAM_DATA" not in os.environ:
         pytest.skip("TALLYGRAM_DATA does not name a folder of corpora")
     return Path(os.environ["TALLYGRAM_DATA"])
+
+
+def assert_sums_to_one(lm, lines, tolerance=1e-5):
+    """After every prefix of these lines, and with no context."""
+    states = {lm.start(False)}
+    for tokens in map(lm.tokenizer.tokenize, lines):
+        states |= {state_after(lm, tokens[:end]) for end in range(len(tokens) + 1)}
+    for state in states:
+        total = (10.0 ** lm.distribution(state).astype(float)).sum()
+        assert total == pytest.approx(1, abs=tolerance)
+
+
+@pytest.fixture
+def rows(tmp_path):
+    """A model's ARPA file as {n-gram: (probability, back-off)}, which must have no holes."""
+
+    def rows(lm):
+        lm.save(tmp_path / "rows.arpa")
+        found = arpa_rows((tmp_path / "rows.arpa").read_text("utf-8"))
+        assert all(g[1:] in found and g[:-1] in found for g in found if len(g) > 1)
+        return found
+
+    return rows
+
+
+def needs_program(name):
+    return pytest.mark.skipif(not shutil.which(name), reason=f"{name} is not on PATH")

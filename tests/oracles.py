@@ -99,9 +99,34 @@ def arpa_rows(text):
     return {tuple(g.split(" ")): (float(p), float(*rest or [0])) for p, g, *rest in rows}
 
 
-def arpa_score(rows, order, sentence):
-    def score(g):
-        return rows[g][0] if g in rows else rows.get(g[:-1], (0, 0))[1] + score(g[1:])
+def backed_off(rows, g):
+    """log10 p(last word | the others)."""
+    return rows[g][0] if g in rows else rows.get(g[:-1], (0, 0))[1] + backed_off(rows, g[1:])
 
+
+def arpa_score(rows, order, sentence):
     tokens = ("<s>", *(w if (w,) in rows else "<unk>" for w in sentence.split()), "</s>")
-    return sum(score(tokens[max(0, i - order + 1) : i + 1]) for i in range(1, len(tokens)))
+    ends = range(2, len(tokens) + 1)
+    return sum(backed_off(rows, tokens[max(0, end - order) : end]) for end in ends)
+
+
+def mixed(parts, weights, g):
+    """The chance of an n-gram's last word. A part gives 0 to a word that it lacks."""
+    return sum(
+        weight * 10 ** backed_off(rows, tuple(w if (w,) in rows else "<unk>" for w in g))
+        for rows, weight in zip(parts, weights, strict=True)
+        if g[-1:] in rows
+    )
+
+
+def stationary(rows, order):
+    """How often the model's own text ends in each history, by following every history there is."""
+    words, masses = [g[0] for g in rows if len(g) == 1 and g != ("<s>",)], {("<s>",): 1.0}
+    for _ in range(150):
+        after = Counter({h: mass / 2 for h, mass in masses.items()})  # so that it cannot cycle
+        for h, mass in masses.items():
+            for w in words:
+                onward = ("<s>",) if w == "</s>" else (*h, w)[1 - order :]
+                after[onward] += mass / 2 * 10 ** backed_off(rows, (*h, w))
+        masses = after
+    return sum((Counter({h[i:]: m for i in range(len(h))}) for h, m in masses.items()), Counter())

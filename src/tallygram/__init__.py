@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tallygram.recipes.comparing import compare_tokenizers
     from tallygram.recipes.counting import count
     from tallygram.recipes.loading import load
+    from tallygram.recipes.mixing import mix
     from tallygram.recipes.subwords import train_tokenizer
     from tallygram.recipes.training import train
     from tallygram.text.corpus import read
@@ -29,6 +30,7 @@ __all__ = [
     "count",
     "load",
     "load_tokenizer",
+    "mix",
     "progress",
     "read",
     "train",
@@ -44,6 +46,7 @@ _HOMES = {
     "count": "recipes.counting",
     "load": "recipes.loading",
     "load_tokenizer": "tokenizers.choosing",
+    "mix": "recipes.mixing",
     "progress": "base.progress",
     "read": "text.corpus",
     "train": "recipes.training",

@@ -2,35 +2,36 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, BinaryIO, Self
 
 import numpy as np
 
 from tallygram.base import options
 from tallygram.base.arrays import Doubles, Singles
 from tallygram.base.errors import TallygramError, require
-from tallygram.base.workers import thread_pool
+from tallygram.base.workers import Workers, thread_pool
 from tallygram.predictors.ngram import NgramPredictor
-from tallygram.predictors.predictor import Predictor, State
+from tallygram.predictors.predictor import Predictor, State, predictor_from_tree
 from tallygram.storage import container
 from tallygram.storage.atomic import FilePath, plain_suffix, replacing
 from tallygram.storage.container import Tree
 from tallygram.storage.origin import Origin
+from tallygram.tasks.budget import Budget
 from tallygram.tasks.complete import Completion, complete
 from tallygram.tasks.evaluate import Evaluation, Scored, evaluate, perplexity, score_texts
 from tallygram.tasks.explain import TokenScore, explain
 from tallygram.tasks.generate import Generation, Step
-from tallygram.tasks.mismatch import SAMPLE, mismatch_check
+from tallygram.tasks.mismatch import Checker
 from tallygram.tasks.sampling import Sampling
 from tallygram.tasks.sentence import sentence_scorer
 from tallygram.tasks.writing import Writer
 from tallygram.text.blocks import Block, block_makers
 from tallygram.text.corpus import Corpus, Source, blocks_from, no_text_in
 from tallygram.tokenizers.choosing import tokenizer_from_tree
+from tallygram.tokenizers.listing import Listing
 from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
 
-_KINDS = {kind.kind: kind for kind in (NgramPredictor,)}
 _BATCH_BYTES = 3 << 15
 
 
@@ -52,7 +53,8 @@ class LanguageModel:
             raise ValueError("the tokenizer and the predictor number different vocabularies")
         self.tokenizer, self.predictor, self.history = tokenizer, predictor, history
         self._origin, self._writer = origin, Writer(tokenizer)
-        self._check = mismatch_check(tokenizer.own) if history.get("tokenizer_assumed") else None
+        self.tokenizer_assumed = bool(history.get("tokenizer_assumed"))  # its format holds none
+        self._check = Checker(tokenizer.own if self.tokenizer_assumed else None)
 
     @property
     def vocabulary(self) -> Sequence[str]:
@@ -109,7 +111,7 @@ class LanguageModel:
 
     def explain(self, text: str, bos: bool = True, eos: bool = True) -> list[TokenScore]:
         """A row for each token: token, span in the text, score, order matched, unknown?"""
-        return explain(self.tokenizer, self.predictor, self._accept(text), bos, eos)
+        return explain(self.tokenizer, self.predictor, self._check.text(text), bos, eos)
 
     def evaluate(
         self,
@@ -120,7 +122,7 @@ class LanguageModel:
         threads: int | None = None,
     ) -> Evaluation:
         """Perplexity and its companions, on anything that `train` reads."""
-        blocks = map(self._checked, blocks_from(source, encoding, field))
+        blocks = map(self._check.block, blocks_from(source, encoding, field))
         with thread_pool(threads) as workers:
             evaluation = evaluate(self.tokenizer, self.predictor, blocks, workers)
         if evaluation is None:
@@ -134,7 +136,7 @@ class LanguageModel:
         require(k >= 1, "k must be at least 1")
         predictor, ids = (
             self.predictor,
-            self.tokenizer.prompt_ids(self._accept(text).rpartition("\n")[2]),
+            self.tokenizer.prompt_ids(self._check.text(text).rpartition("\n")[2]),
         )
         best, scores = predictor.top(predictor.follow(predictor.start(bos), ids), k)
         return list(zip(self.tokenizer.tokens(best), [10.0**s for s in scores], strict=True))
@@ -156,7 +158,7 @@ class LanguageModel:
         if max_tokens is None:
             max_tokens = options.LINE_TOKENS if whole else options.COMPLETION_TOKENS
         require(k >= 1 and max_tokens >= 1, "k and max_tokens must be at least 1")
-        text = self._accept(text)
+        text = self._check.text(text)
         return complete(self._writer, self.predictor, text, k, max_tokens, whole, bos)
 
     def generate(
@@ -182,7 +184,7 @@ class LanguageModel:
         sampling = Sampling(repetition_penalty, temperature, top_k, top_p, min_p)
         require(max_tokens >= 0, "max_tokens must be 0 or more")
         require(not isinstance(seed, int) or seed >= 0, "seed must be 0 or more")
-        generation = Generation(self._writer, self.predictor, self._accept(text), bos, sampling)
+        generation = Generation(self._writer, self.predictor, self._check.text(text), bos, sampling)
         if beam is None:
             ids = generation.sample(max_tokens, np.random.default_rng(seed))
         else:
@@ -219,21 +221,70 @@ class LanguageModel:
             "normalize": normalizer.form,
             "case": normalizer.case,
             **self.history,
-            "bytes": origin.size if origin else container.size_of(self.tree()),
+            "bytes": origin.size if origin else self._size(),
             "format_version": None if origin and origin.foreign else container.FORMAT_VERSION,
         }
 
+    def prune(
+        self,
+        *,
+        ngrams: int | None = None,
+        size: int | str | None = None,
+        threshold: float | None = None,
+        order: int | None = None,
+        vocab: Listing | None = None,
+        arpa: bool = False,
+        encoding: str | None = None,
+        threads: int | None = None,
+    ) -> Self:
+        """A smaller n-gram model, in which every context sums to 1.
+
+        It drops the orders above `order`, and the words that `vocab` does not list. Then it keeps
+        the most useful n-grams: `ngrams` of them; as many as fit a model file of this `size`, or
+        with `arpa` an ARPA file; or those whose loss would raise perplexity by `threshold`.
+        """
+        from tallygram.tasks.shrinking import Limits, Shrinker
+
+        limits = Limits(Budget.of(ngrams, size), threshold, order, vocab, encoding)
+        with thread_pool(threads) as workers:
+            shrinker = Shrinker(self.tokenizer, self.predictor, limits, workers)
+            return shrinker.shrink(
+                lambda predictor: type(self)(shrinker.tokenizer, predictor, self.history),
+                lambda lm: lm.file_size(arpa, workers),
+            )
+
+    def quantize(self, bits: int = 8, *, threads: int | None = None) -> Self:
+        """The compact form of an n-gram model, with scores of so many bits."""
+        from tallygram.ngram.compacting import compacted
+
+        require(2 <= bits <= 16, f"quantize takes from 2 to 16 bits; got {bits}")
+        with thread_pool(threads) as workers:
+            trie = compacted(self.predictor.as_trie("quantised", workers), bits, workers)
+        record = self.predictor.describe() | {"quantize": bits}
+        return type(self)(self.tokenizer, NgramPredictor(trie, record), self.history)
+
     def save(self, path: FilePath, *, threads: int | None = None) -> None:
         """Write the model file, or ARPA if the name ends in `.arpa`, compressed or not."""
-        with replacing(path) as file:
-            if plain_suffix(path) != ".arpa":
+        with replacing(path) as file, thread_pool(threads) as workers:
+            if plain_suffix(path) == ".arpa":
+                self.write_arpa(file, workers)
+            else:
                 container.write(self.tree(), file)
-                return
-            from tallygram.formats.arpa.writer import write_arpa
 
-            assert isinstance(self.predictor, NgramPredictor)
-            with thread_pool(threads) as workers:
-                write_arpa(self.tokenizer, self.predictor.trie, file, workers)
+    def write_arpa(self, file: BinaryIO, workers: Workers) -> None:
+        file.writelines(self._arpa(workers))
+
+    def file_size(self, arpa: bool = False, workers: Workers | None = None) -> int:
+        """How many bytes `save` writes, before any compression."""
+        if arpa:
+            return sum(map(len, self._arpa(workers or Workers())))
+        return container.size_of(self.tree())
+
+    def _arpa(self, workers: Workers) -> Iterator[bytes | memoryview]:
+        from tallygram.formats.arpa.writer import arpa_pieces
+
+        trie = self.predictor.as_trie("written as ARPA", workers)
+        return arpa_pieces(self.tokenizer.arpa_vocabulary(), trie, workers)
 
     def tree(self) -> Tree:
         return {
@@ -245,7 +296,7 @@ class LanguageModel:
 
     @classmethod
     def from_tree(cls, tree: Tree, origin: Origin | None = None) -> Self:
-        predictor = _KINDS[tree["kind"]].from_tree(tree["predictor"])
+        predictor = predictor_from_tree(tree)
         return cls(tokenizer_from_tree(tree["tokenizer"]), predictor, tree["history"], origin)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -258,6 +309,12 @@ class LanguageModel:
     def _reopen(cls, origin: Origin) -> Self:
         return cls.from_tree(container.read(origin.map_again(), origin.path), origin)
 
+    def _size(self) -> int | None:
+        try:
+            return self.file_size()
+        except TallygramError:  # a part cannot be saved
+            return None
+
     @cached_property
     def _score_at_once(self) -> Callable[[bytes, bool, bool], float]:
         return sentence_scorer(self.tokenizer, self.predictor)
@@ -267,21 +324,9 @@ class LanguageModel:
         tokenizer = self.tokenizer
         if not isinstance(tokenizer, TabularTokenizer):
             return str.encode
-        if self._check:
-            return lambda text: tokenizer.prepared(self._accept(text))
+        if not self._check.idle:
+            return lambda text: tokenizer.prepared(self._check.text(text))
         return tokenizer.preparer
-
-    def _accept(self, text: str) -> str:
-        if not isinstance(text, str):
-            raise TypeError(f"the text must be a string, not {type(text).__name__}")
-        if self._check:
-            self._check(text)
-        return text
-
-    def _checked(self, block: Block) -> Block:
-        if self._check:
-            self._check(block.data[: 4 * SAMPLE].decode(errors="ignore"))
-        return block
 
     def _scored(
         self, texts: Iterable[str], bos: bool, eos: bool, threads: int | None
@@ -289,7 +334,7 @@ class LanguageModel:
         require(not isinstance(texts, str), "give a list of texts, or tallygram.read(path)")
 
         def score(block: Block) -> Scored:
-            return score_texts(self.tokenizer, self.predictor, self._checked(block), bos, eos)
+            return score_texts(self.tokenizer, self.predictor, self._check.block(block), bos, eos)
 
         with thread_pool(threads) as workers:
             if isinstance(texts, Corpus):

@@ -1,6 +1,8 @@
 """Names for the array types that pass between layers."""
 
 import threading
+from collections.abc import Sequence
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,12 @@ def offsets_of(sizes: Array) -> Indices:
     offsets = np.zeros(len(sizes) + 1, np.int64)
     np.cumsum(sizes, out=offsets[1:])
     return offsets
+
+
+def ranges(starts: Indices, sizes: Indices) -> tuple[Indices, Indices]:
+    """Some ranges end to end: which one each index is of, and the index."""
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, (starts - offsets_of(sizes)[:-1])[owners] + np.arange(len(owners))
 
 
 def slices(length: int, step: int) -> list[slice]:
@@ -74,3 +82,10 @@ def log10(values: Array) -> Singles:
 
 def exp10(logs: Singles) -> Singles:
     return np.exp(logs * np.float32(np.log(10)))
+
+
+def log10_of_sum(logs: Sequence[Singles], weights: Sequence[float]) -> Singles:
+    """Of the weighted sum of some chances, which are given as log10 and may be far below 1e-38."""
+    top = np.maximum(reduce(np.maximum, logs), np.float32(-1e30))
+    terms = (np.float32(w) * exp10(part - top) for part, w in zip(logs, weights, strict=True))
+    return log10(reduce(np.add, terms)) + top

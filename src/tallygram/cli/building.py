@@ -1,4 +1,4 @@
-"""The commands that make something of a corpus or a model: train, count, convert."""
+"""The commands that make something of a corpus: train, count."""
 
 import time
 from collections.abc import Iterable
@@ -23,15 +23,22 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option("-o", "--output", required=True, metavar="MODEL", help="ARPA if it ends in .arpa.")
+@options.output
 @options.reads_text
 @option("--kind", KINDS, "The kind of model", "ngram")
 @option("--order", int, "The length of the longest n-gram.", ORDER)
-@options.tokenizing
+@options.training_tokenizer
+@option("--like", str, "Use this model's tokenizer and normalisation.", metavar="MODEL")
 @option("--smoothing", SMOOTHINGS, "The smoother", "kneser-ney")
 @option("--prune", str, "By order, drop n-grams seen at most this often, as in 0,0,1.", "0")
+@options.budget
 @option("--add-k", float, f"The k of add-k; by default {ADD_K}.")
-@option("--tune", str, "Held-out text to fit jelinek-mercer's weights on.", metavar="FILE")
+@option(
+    "--tune",
+    str,
+    "Held-out text to fit the discounts, or jelinek-mercer's weights, on.",
+    metavar="FILE",
+)
 @option("--vocab", str, "The tokens to know, one a line.", metavar="FILE")
 @option("--vocab-size", int, "Know at most this many tokens.")
 @option("--min-count", int, "Know only the tokens seen this often.", 1)
@@ -39,31 +46,13 @@ if TYPE_CHECKING:
 @options.threads
 def train(corpus: "Corpus", output: str, **choices: Any) -> None:
     """Train a model on text."""
-    started, others = time.perf_counter(), ("tune", "vocab", "tokenizer", "dictionary")
+    started, others = time.perf_counter(), ("tune", "vocab", "tokenizer", "dictionary", "like")
     check_output(output, [*corpus.paths, *map(choices.get, others)])
     with tallygram.progress():
-        model = tallygram.train(corpus, encoding=corpus.encoding, field=corpus.field, **choices)
+        choices |= {"encoding": corpus.encoding, "field": corpus.field, "arpa": is_arpa(output)}
+        model = tallygram.train(corpus, **choices)
         model.save(output, threads=choices["threads"])
-    _summarize(model, output, started)
-
-
-@click.command()
-@click.argument("source", metavar="IN")
-@click.argument("output", metavar="OUT")
-@options.arpa_tokenizing
-@option("--encoding", str, "An ARPA file's encoding, if it is not UTF-8.")
-@options.threads
-def convert(source: str, output: str, **choices: Any) -> None:
-    """Convert between the model file and ARPA.
-
-    OUT is ARPA if its name ends in .arpa, or that and .gz, .bz2, .xz or .zst.
-    """
-    started = time.perf_counter()
-    check_output(output, [source, choices["tokenizer"], choices["dictionary"]])
-    with tallygram.progress():
-        model = tallygram.load(source, **choices)
-        model.save(output, threads=choices["threads"])
-    _summarize(model, output, started)
+    summarize(model, output, started)
 
 
 @click.command()
@@ -98,14 +87,18 @@ def check_output(output: str, inputs: Iterable["FilePath | None"]) -> None:
     check_writable(output)
 
 
-def _summarize(model: "LanguageModel", output: str, started: float) -> None:
+def is_arpa(output: str) -> bool:
     from tallygram.storage.atomic import plain_suffix
 
+    return plain_suffix(output) == ".arpa"
+
+
+def summarize(model: "LanguageModel", output: str, started: float) -> None:
     facts = model.info()
     tokens = f"{facts['tokens']:,} tokens, " if "tokens" in facts else ""
     written = size(Path(output).stat().st_size)
     seconds = time.perf_counter() - started
     note(f"{output}: {tokens}{sum(facts['ngrams']):,} n-grams, {written}, {seconds:.1f} s")
-    if plain_suffix(output) == ".arpa" and (needed := model.tokenizer.arpa_options()):
+    if is_arpa(output) and (needed := model.tokenizer.arpa_options()):
         flags = " ".join(f"--{option} {value}" for option, value in needed.items())
         note(f"ARPA holds no tokenizer: load this file with {flags}")

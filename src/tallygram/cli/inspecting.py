@@ -39,10 +39,12 @@ def tokenize(
     source: str, corpus: "Corpus", tokenizer: str | None, json: bool, **choices: Any
 ) -> None:
     """Print each line's tokens, spelled as in an exported ARPA file."""
-    from tallygram.text.corpus import is_arpa
+    from tallygram.recipes.loading import load_words
+    from tallygram.text.corpus import is_foreign_model
+    from tallygram.tokenizers.choosing import Choices
 
-    if tokenizer or (source not in TOKENIZERS and is_arpa(source)):
-        splitter = tallygram.load(source, tokenizer=tokenizer, **choices).tokenizer
+    if tokenizer or (source not in TOKENIZERS and is_foreign_model(source)):
+        splitter = Choices(tokenizer, **choices).applied(*load_words(source), source)
     else:
         splitter = tallygram.load_tokenizer(source, **choices)
     for block in corpus.blocks():

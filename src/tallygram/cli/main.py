@@ -11,14 +11,16 @@ import click
 
 from tallygram import __version__
 from tallygram.base.errors import OptionError, TallygramError
-from tallygram.cli.building import convert, count, train
+from tallygram.cli.building import count, train
 from tallygram.cli.demo import demo
 from tallygram.cli.inspecting import info, tokenize, vocab
+from tallygram.cli.lmplz import lmplz
 from tallygram.cli.output import note
 from tallygram.cli.querying import complete, evaluate, generate, predict, score
+from tallygram.cli.reworking import convert, mix, prune
 from tallygram.cli.tokenizers import tokenizer
 
-_BUILDING = (demo, train, count, convert, tokenizer)
+_BUILDING = (demo, train, count, convert, mix, prune, tokenizer, lmplz)
 _QUERYING = (score, evaluate, predict, complete, generate, tokenize, info, vocab)
 
 
@@ -31,7 +33,7 @@ def program() -> None:
     """Fast language models, from raw text to scoring, completion and generation.
 
     FILE is text or JSONL, compressed or not, or a glob; with none, or -, standard input is read.
-    MODEL is a model file or an ARPA file.
+    MODEL is a model file, an ARPA file or a KenLM binary.
     """
 
 

@@ -42,6 +42,14 @@ counts = option("--counts", bool, "Lines are text<TAB>count.")
 encoding = option("--encoding", str, "The text's encoding, if it is not UTF-8.")
 field = option("--field", str, "The JSONL field that holds the text; by default text.")
 
+output = click.option(
+    "-o", "--output", required=True, metavar="MODEL", help="ARPA if it ends in .arpa."
+)
+budget = together(
+    option("--ngrams", int, "Keep this many of the most useful n-grams."),
+    option("--size", str, "Keep as many as fit a file of this size, as in 50MB.", metavar="BYTES"),
+)
+
 dictionary = option("--dictionary", str, "A user dictionary for jieba.", metavar="FILE")
 
 _NAMES = f"{', '.join(options.TOKENIZERS)}, or a tokenizer's or model's file"
@@ -51,8 +59,11 @@ _normalizing = together(
     option("--normalize", options.NORMALIZATIONS, "Unicode form, if not the tokenizer's own"),
 )
 tokenizing = together(option("--tokenizer", str, f"{_NAMES}.", "word"), _normalizing)
+training_tokenizer = together(
+    option("--tokenizer", str, f"{_NAMES}; by default word."), _normalizing
+)
 arpa_tokenizing = together(
-    option("--tokenizer", str, "For an ARPA file, if not space."), _normalizing
+    option("--tokenizer", str, "For an ARPA or KenLM file, if not space."), _normalizing
 )
 
 
@@ -66,14 +77,17 @@ def reads_text(command: Command) -> Command:
     return together(click.argument("files", nargs=-1, metavar="[FILE]..."), encoding, field)(run)
 
 
+def arpa_choices(given: dict[str, Any]) -> dict[str, Any]:
+    """Take the options of `arpa_tokenizing` out of a command's."""
+    return {name: given.pop(name) for name in ("tokenizer", "dictionary", "case", "normalize")}
+
+
 def opens_model(command: Command) -> Command:
     """Adds MODEL and the options for ARPA files, and passes the command one `lm` for them."""
 
     @wraps(command)
     def run(model: str, **rest: Any) -> None:
-        choices = {
-            name: rest.pop(name) for name in ("tokenizer", "dictionary", "case", "normalize")
-        }
+        choices = arpa_choices(rest)
         with tallygram.progress():
             lm = tallygram.load(model, threads=rest.get("threads"), **choices)
         command(lm=lm, **rest)

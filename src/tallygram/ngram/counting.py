@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Doubles, Ids, Indices, Singles, Spool
+from tallygram.base.arrays import Array, Doubles, Ids, Indices, Octets, Singles, Spool
 from tallygram.base.intrinsics import address_of, below, int64, prefetch, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
@@ -39,6 +39,7 @@ class Counts:
     counts: Singles
     kept: Array | None  # whether each survives pruning, where any might not
     counts_of_counts: Indices  # [k] is how many have the count k
+    kinds: Octets | None = None  # which discount each takes, if not that of its count
 
 
 def count_shard(corpus: NumberedCorpus, positions: Ids, order: int) -> Iterator[Nodes]:
@@ -85,7 +86,7 @@ def count_corpus(
         for n, nodes in enumerate(longer, 2):
             counts = (nodes.adjusted if adjust and n < order else nodes.counts).astype(np.float32)
             kept = nodes.counts > thresholds[n - 1] if thresholds[n - 1] else None
-            pieces.append(Counts(nodes.fanouts, nodes.words, counts, kept, _histogram(counts)))
+            pieces.append(Counts(nodes.fanouts, nodes.words, counts, kept, histogram(counts)))
         return unigrams.words, pieces
 
     most = max(len(corpus.ids), vocabulary)
@@ -138,10 +139,10 @@ def _unigrams(corpus: NumberedCorpus, bigrams: Counts | None, threshold: int) ->
     singles = counts.astype(np.float32)
     singles[START] = 0
     kept = (corpus.counts > threshold) | (words <= END) if threshold else None
-    return Counts(np.array([0, len(words)], np.uint32), words, singles, kept, _histogram(singles))
+    return Counts(np.array([0, len(words)], np.uint32), words, singles, kept, histogram(singles))
 
 
-def _histogram(counts: Singles) -> Indices:
+def histogram(counts: Singles) -> Indices:
     return np.array([0] + [np.count_nonzero(counts == k) for k in range(1, RAREST)])
 
 

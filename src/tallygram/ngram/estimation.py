@@ -6,7 +6,6 @@ So each order leaves for the next its links: for each n-gram, the node of its su
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,11 +14,10 @@ from tallygram.base.arrays import Array, Ids, Singles, Spool
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.counting import Counts
+from tallygram.ngram.links import Chunk, chunks_of
 from tallygram.ngram.smoothers import Rule, combine, discount
 from tallygram.ngram.trie import Trie
-from tallygram.tokenizers.lookup import START
-
-CHUNK = 1 << 15
+from tallygram.tokenizers.lookup import START, UNKNOWN
 
 
 class _Below(NamedTuple):
@@ -63,8 +61,7 @@ def keep_only_sentence_starts(orders: list[Counts]) -> None:
 
 def _add_order(below: _Below, level: Counts, rule: Rule, top: bool, workers: Workers) -> _Below:
     contexts, size = len(level.offsets) - 1, len(level.words)
-    marks = np.searchsorted(level.offsets, np.arange(CHUNK, size, CHUNK, dtype=np.uint32))
-    chunks = list(pairwise(sorted({0, *marks.tolist(), contexts})))
+    chunks = chunks_of(level.offsets)
     # Results overwrite the counts that they came from, which no later chunk reads.
     words, probabilities = Spool(level.words), Spool(level.counts)
     links, backoffs = Spool(np.empty(size, np.uint32)), Spool(np.empty(contexts, np.float32))
@@ -92,12 +89,11 @@ def _add_order(below: _Below, level: Counts, rule: Rule, top: bool, workers: Wor
     return _Below(trie, links.array, level.kept)
 
 
-def _smooth(below: _Below, level: Counts, rule: Rule, chunk: tuple[int, int]) -> _Piece:
-    first, last = chunk
-    span = slice(level.offsets[first], level.offsets[last])
-    kept = None if level.kept is None else level.kept[span]
+def _smooth(below: _Below, level: Counts, rule: Rule, chunk: Chunk) -> _Piece:
+    first, last, span = chunk.contexts.start, chunk.contexts.stop, chunk.nodes
+    kept, kinds = (None if marks is None else marks[span] for marks in (level.kept, level.kinds))
     contexts, terms, weights = discount(
-        rule, level.offsets[first : last + 1], level.counts[span], kept
+        rule, level.offsets[first : last + 1], level.counts[span], kept, kinds
     )
     words = level.words[span]
     if kept is not None:
@@ -106,6 +102,8 @@ def _smooth(below: _Below, level: Counts, rule: Rule, chunk: tuple[int, int]) ->
     if below.trie is None:
         suffixes = np.zeros(len(words), np.int64)
         lower = np.full(len(words), -np.log10(len(words) - 1), np.float32)
+        if rule.all_to_unknown:
+            lower[:], lower[UNKNOWN] = -np.inf, 0
         lower[START] = -99
     else:
         parents = below.links[first:last].astype(np.int64)[contexts]

@@ -15,7 +15,7 @@ from typing import Literal
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Doubles, Ids, Indices, Singles, exp10, log10
+from tallygram.base.arrays import Array, Doubles, Ids, Indices, Octets, Singles, exp10, log10
 from tallygram.base.intrinsics import below, int64, raw
 from tallygram.base.jit import kernel
 
@@ -30,11 +30,12 @@ _KATZ_LEAST_ROOM = 1e-4
 class Rule:
     """The constants for one order."""
 
-    discounts: tuple[float, ...] = (0.0,)  # for the counts 1, 2, ...; the last repeats
+    discounts: tuple[float, ...] = (0.0,)  # for the counts or kinds 1, 2, ...; the last repeats
     share: float = 1.0
     per_type: float = 0.0
     pseudo: float = 0.0
     combine: Literal["interpolate", "katz", "stupid"] = "interpolate"
+    all_to_unknown: bool = False  # under the unigrams lies <unk> alone
 
 
 def rule_for(smoothing: str, counts_of_counts: Indices, pseudo: float, share: float) -> Rule:
@@ -42,7 +43,7 @@ def rule_for(smoothing: str, counts_of_counts: Indices, pseudo: float, share: fl
     t = [Fraction(int(count)) for count in counts_of_counts]
     match smoothing:
         case "kneser-ney":
-            return Rule(_modified_discounts(t))
+            return Rule(modified_discounts(counts_of_counts) or _FALLBACK_DISCOUNTS)
         case "absolute":
             return Rule((float(t[1] / (t[1] + 2 * t[2])) if t[1] and t[2] else 0.5,))
         case "witten-bell":
@@ -58,13 +59,14 @@ def rule_for(smoothing: str, counts_of_counts: Indices, pseudo: float, share: fl
     return Rule()  # maximum likelihood
 
 
-def _modified_discounts(t: list[Fraction]) -> tuple[float, ...]:
-    """Chen and Goodman's estimates, from the counts of counts."""
+def modified_discounts(counts_of_counts: Indices) -> tuple[float, ...] | None:
+    """Chen and Goodman's estimates, if all are above 0."""
+    t = [Fraction(int(count)) for count in counts_of_counts]
     if not (t[1] and t[2] and t[3]):
-        return _FALLBACK_DISCOUNTS
+        return None
     y = t[1] / (t[1] + 2 * t[2])
     discounts = [k - (k + 1) * y * t[k + 1] / t[k] for k in (1, 2, 3)]
-    return tuple(map(float, discounts)) if min(discounts) > 0 else _FALLBACK_DISCOUNTS
+    return tuple(map(float, discounts)) if min(discounts) > 0 else None
 
 
 def _good_turing_discounts(t: list[Fraction]) -> tuple[float, ...]:
@@ -80,7 +82,7 @@ def _good_turing_discounts(t: list[Fraction]) -> tuple[float, ...]:
 
 
 def discount(
-    rule: Rule, offsets: Ids, counts: Singles, kept: Array | None
+    rule: Rule, offsets: Ids, counts: Singles, kept: Array | None, kinds: Octets | None
 ) -> tuple[Indices, Doubles, Doubles]:
     """For some contexts' successors: each one's context and term, and each context's weight."""
     contexts, terms = np.empty(len(counts), np.int64), np.empty(len(counts))
@@ -90,6 +92,7 @@ def discount(
         contexts,
         counts,
         np.empty(0, bool) if kept is None else kept,
+        np.empty(0, np.uint8) if kinds is None else kinds,
         np.array([0.0, *rule.discounts]),
         (rule.share, rule.per_type, float(rule.combine == "katz")),
         totals,
@@ -136,6 +139,7 @@ def _discount(
     contexts: Indices,
     counts: Singles,
     kept: Array,
+    kinds: Octets,
     discounts: Doubles,
     constants: tuple[float, float, float],
     totals: Doubles,
@@ -149,7 +153,8 @@ def _discount(
     share, per_type, reserve = constants
     for i in range(len(counts)):
         count, context = np.float64(counts[i]), contexts[i]
-        terms[i] = share * (count - raw(discounts)[int64(min(count, len(discounts) - 1.0))])
+        kind = int64(kinds[i]) if len(kinds) else int64(min(count, len(discounts) - 1.0))
+        terms[i] = share * (count - raw(discounts)[kind])
         raw(totals)[context] += count + per_type * (count > 0)
         raw(weights)[context] += terms[i] * (not len(kept) or kept[i])
     for h in range(len(totals)):

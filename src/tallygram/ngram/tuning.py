@@ -1,8 +1,10 @@
 """Jelinek-Mercer's weights: for each order, the share that its own counts get."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
-from tallygram.base.arrays import Doubles, Ids
+from tallygram.base.arrays import Doubles, Ids, Indices
 from tallygram.base.runs import run_sums
 from tallygram.ngram.counting import Counts
 from tallygram.ngram.search import find
@@ -42,16 +44,22 @@ def fitted_shares(orders: list[Counts], held_out: Ids) -> list[float]:
     return [float(share) for share in shares]
 
 
-def _frequencies(orders: list[Counts], ids: Ids) -> tuple[Doubles, Doubles]:
-    """By order and token: its relative frequency, and 1 where its context has been seen."""
+def matches(orders: list[Counts], ids: Ids) -> Iterator[tuple[Indices, Indices]]:
+    """By order, for each token but <s>: the node of its context and its own, or -1."""
     words, predicted = ids.astype(np.int64), ids != START
-    contexts, frequencies, known = np.zeros_like(words), [], []
+    contexts = np.zeros_like(words)
     for level in orders:
         children = Packed.of(level.offsets, len(level.words))
         nodes = find(children, Packed.of(level.words, len(orders[0].words)), contexts, words)
-        totals = np.append(run_sums(level.counts, level.offsets), 0)[contexts]  # -1 takes the 0
-        counts = np.append(level.counts, np.float32(0))[nodes]
-        frequencies.append((counts / np.maximum(totals, 1))[predicted])
-        known.append((totals > 0)[predicted])
+        yield contexts[predicted], nodes[predicted]
         contexts = np.roll(nodes, 1)
+
+
+def _frequencies(orders: list[Counts], ids: Ids) -> tuple[Doubles, Doubles]:
+    """By order and token: its relative frequency, and 1 where its context has been seen."""
+    frequencies, known = [], []
+    for level, (contexts, nodes) in zip(orders, matches(orders, ids), strict=True):
+        totals = np.append(run_sums(level.counts, level.offsets), 0)[contexts]  # -1 takes the 0
+        frequencies.append(np.append(level.counts, np.float32(0))[nodes] / np.maximum(totals, 1))
+        known.append(totals > 0)
     return np.array(frequencies), np.array(known, np.float64)

@@ -8,6 +8,7 @@ import numpy as np
 from tallygram.base.arrays import Ids, Octets, Singles, exp10
 from tallygram.base.jit import bound
 from tallygram.base.objects import Pins
+from tallygram.base.workers import Workers
 from tallygram.ngram.drawing import draw
 from tallygram.ngram.ranking import best_successors, fill_distribution
 from tallygram.ngram.scoring import score_ids
@@ -19,6 +20,7 @@ from tallygram.storage.container import Tree
 
 SMALL_VOCABULARY = 20_000  # below this, the whole distribution is about as quick to draw from
 
+_OF_THE_TRIE = ("order", "ngrams")
 _FEW = 512  # past this many, ranking the whole distribution is quicker
 _NO_SCORES, _NO_ORDERS = np.empty(0, np.float32), np.empty(0, np.uint8)
 
@@ -28,7 +30,8 @@ class NgramPredictor(Predictor):
 
     def __init__(self, trie: Trie, estimation: Tree) -> None:
         """`estimation` records how the probabilities were made: the smoother, its constants."""
-        self.trie, self.estimation = trie, estimation
+        self.trie = trie
+        self.estimation = {key: estimation[key] for key in estimation if key not in _OF_THE_TRIE}
         self._table, self._order = trie.table, trie.order
 
     @classmethod
@@ -95,6 +98,11 @@ class NgramPredictor(Predictor):
 
     def total(self, ids: Ids, bos: bool = True) -> float:
         return score_ids(self._table, ids, bool(bos), _NO_SCORES, _NO_ORDERS)
+
+    def as_trie(self, purpose: str, workers: Workers) -> Trie:
+        from tallygram.ngram.compacting import expanded
+
+        return expanded(self.trie, workers)
 
     def describe(self) -> Tree:
         return {"order": self._order, "ngrams": self.trie.sizes, **self.estimation}

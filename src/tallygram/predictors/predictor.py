@@ -3,18 +3,23 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from functools import cached_property
+from importlib import import_module
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Octets, Singles
 from tallygram.base.errors import TallygramError
+from tallygram.base.workers import Workers
+from tallygram.ngram.trie import Trie
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import START
 
 State = Hashable  # immutable and picklable; equal when the history that still matters is equal
 Step = Callable[[Any, int], tuple[float, int, State]]
 Ranking = tuple[list[int], list[float]]  # ids and their scores, best first
+
+_CLASSES = {"ngram": "NgramPredictor", "mixture": "MixturePredictor"}
 
 
 class Predictor(ABC):
@@ -32,6 +37,13 @@ class Predictor(ABC):
     def normalized(self) -> bool:
         """Whether scores are probabilities."""
         return True
+
+    def require_probabilities(self, purpose: str) -> None:
+        if not self.normalized:
+            raise TallygramError(
+                f"stupid back-off's scores are not probabilities, so it cannot be {purpose}; "
+                "train with another smoothing"
+            )
 
     def start(self, bos: bool = True) -> State:
         """The state at the start of a sentence, or without `bos` the one that knows nothing."""
@@ -105,6 +117,10 @@ class Predictor(ABC):
         """The sum of `score`."""
         return float(self.score(ids, bos)[0].sum(dtype=np.float64))
 
+    def as_trie(self, purpose: str, workers: Workers) -> Trie:
+        """Its n-grams with their words, or an error that says why it cannot be `purpose`."""
+        raise TallygramError(f"only an n-gram model can be {purpose}; this is a {self.kind} model")
+
     @abstractmethod
     def describe(self) -> Tree:
         """What `info` shows of it."""
@@ -119,6 +135,12 @@ class Predictor(ABC):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self.from_tree, (self.tree(),)
+
+
+def predictor_from_tree(tree: Tree) -> Predictor:
+    """Each kind is in the module of its name, which is imported only if a model needs it."""
+    name, module = _CLASSES[tree["kind"]], f"tallygram.predictors.{tree['kind']}"
+    return getattr(import_module(module), name).from_tree(tree["predictor"])
 
 
 def best_of(scores: Array, k: int) -> Array:

@@ -1,23 +1,29 @@
-"""Opens a model file or an ARPA file, whichever the content is.
+"""Opens a model file, an ARPA file or a KenLM binary, whichever the content is.
 
 Numba is imported inside the functions, so that a file's checksum is verified meanwhile.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING
 
-from tallygram.base.errors import TallygramError, require
+from tallygram.base.workers import thread_pool
 from tallygram.storage import container
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import MAGIC, Content
 from tallygram.storage.origin import Origin, map_file
-from tallygram.text.files import as_utf8, open_input
+from tallygram.text.files import Input, as_utf8, open_input
 
 if TYPE_CHECKING:
+    from tallygram.formats.kenlm.probing import ProbingPredictor
+    from tallygram.formats.kenlm.trie import Tries
     from tallygram.model import LanguageModel
+    from tallygram.predictors.predictor import Predictor
     from tallygram.tokenizers.choosing import Choice
+    from tallygram.tokenizers.tokenizer import Tokenizer
+    from tallygram.tokenizers.vocabulary import Vocabulary
 
 _CHUNK_BYTES = 1 << 22
 
@@ -33,92 +39,108 @@ def load(
     verify: bool = True,
     threads: int | None = None,
 ) -> "LanguageModel":
-    """A model file, which is memory-mapped, or an ARPA file, compressed or not.
+    """A model file, which is memory-mapped, an ARPA file or a KenLM binary, compressed or not.
 
-    ARPA holds no tokenizer, so `tokenizer` (by default `space`), `case`, `normalize` and
-    `dictionary` give it one, and `encoding` says how its words are spelled. `verify=False` skips
-    the checksum.
+    The last two hold no tokenizer, so `tokenizer` (by default `space`), `case`, `normalize` and
+    `dictionary` give them one. `encoding` says how an ARPA file's words are spelled.
+    `verify=False` skips the checksum.
     """
     with open_input(path) as file:
-        head = file.read(len(MAGIC))
-        ours = bool(head) and sum(a != b for a, b in zip(head, MAGIC, strict=False)) < min(
-            len(head), 2
-        )
-        origin = Origin.of(file.name, file.raw, foreign=not (ours and file.mappable))
-        chunks = chain([head], file.chunks(_CHUNK_BYTES))
-        if head.startswith(b"mmap lm "):
-            raise TallygramError(f"{file.name} is a KenLM binary; give the ARPA file behind it")
-        if not ours:
-            model = _from_arpa(as_utf8(chunks, encoding, file.name), file.name, origin, threads)
-        elif file.mappable:
-            model = _from_container(map_file(file.raw), file.name, origin, verify)
-        else:
-            model = _from_container(b"".join(chunks), file.name, None, verify)
-    if tokenizer is None and case is None and normalize is None and dictionary is None:
-        return model
-    return _with_tokenizer(model, file.name, origin, tokenizer, case, normalize, dictionary)
-
-
-def _from_container(
-    content: Content, name: str, origin: Origin | None, verify: bool
-) -> "LanguageModel":
-    with ThreadPoolExecutor(1) as thread:
-        verified = thread.submit(container.verify, content, name) if verify else None
-        from tallygram.model import LanguageModel
-
-        if verified:
-            verified.result()
-    tree = container.read(content, name)
-    try:
-        return LanguageModel.from_tree(tree, origin)
-    except (ValueError, LookupError, TypeError, AttributeError) as error:
-        raise container.damaged(name) from error
-
-
-def _from_arpa(
-    chunks: Iterable[bytes], name: str, origin: Origin, threads: int | None
-) -> "LanguageModel":
-    from tallygram.base.workers import thread_pool
-    from tallygram.formats.arpa.reader import read_arpa
+        opened = _Opened(file, encoding)
+        model = opened.ours(verify) if opened.is_ours else opened.theirs(threads)
     from tallygram.model import LanguageModel
-    from tallygram.predictors.ngram import NgramPredictor
+    from tallygram.tokenizers.choosing import Choices
+
+    choices = Choices(tokenizer, case, normalize, dictionary)
+    chosen = choices.applied(model.tokenizer, model.tokenizer_assumed, file.name)
+    if chosen is model.tokenizer:
+        return model
+    history = {} if tokenizer else model.history
+    return LanguageModel(chosen, model.predictor, history, replace(opened.origin, foreign=True))
+
+
+def load_words(path: FilePath) -> tuple["Tokenizer", bool]:
+    """A model's tokenizer, and whether that is only assumed, without reading its n-grams."""
+    with open_input(path) as file:
+        opened = _Opened(file, None)
+        if not opened.is_ours:
+            return _spaced(opened.their_words()), True
+        model = opened.ours(verify=True)
+    return model.tokenizer, model.tokenizer_assumed
+
+
+class _Opened:
+    def __init__(self, file: Input, encoding: str | None) -> None:
+        self._file, self._name, self._encoding = file, file.name, encoding
+        self._head = file.read(len(MAGIC))
+        unlike = sum(a != b for a, b in zip(self._head, MAGIC, strict=False))
+        self.is_ours = unlike < min(len(self._head), 2)  # so one that is damaged here is named so
+        self._is_kenlm = self._head.startswith(b"mmap lm ")
+        self.origin = Origin.of(file.name, file.raw, foreign=not (self.is_ours and file.mappable))
+
+    def ours(self, verify: bool) -> "LanguageModel":
+        content = self._content()
+        with ThreadPoolExecutor(1) as thread:
+            verified = thread.submit(container.verify, content, self._name) if verify else None
+            from tallygram.model import LanguageModel
+
+            if verified:
+                verified.result()
+        tree = container.read(content, self._name)
+        try:
+            return LanguageModel.from_tree(tree, self.origin if self._file.mappable else None)
+        except (ValueError, LookupError, TypeError, AttributeError) as error:
+            raise container.damaged(self._name) from error
+
+    def theirs(self, threads: int | None) -> "LanguageModel":
+        from tallygram.formats.arpa.reader import read_arpa
+        from tallygram.formats.kenlm.probing import ProbingPredictor
+        from tallygram.model import LanguageModel
+        from tallygram.predictors.ngram import NgramPredictor
+
+        predictor: Predictor
+        with thread_pool(threads) as workers:
+            if not self._is_kenlm:
+                words, trie = read_arpa(self._text(), self._name, workers)
+                predictor = NgramPredictor.imported(trie)
+            elif isinstance(binary := self._kenlm(), ProbingPredictor):
+                words, predictor = binary.vocabulary, binary
+            else:
+                words, predictor = (
+                    binary.vocabulary,
+                    NgramPredictor.imported(binary.convert(workers)),
+                )
+        return LanguageModel(_spaced(words), predictor, {"tokenizer_assumed": True}, self.origin)
+
+    def their_words(self) -> "Vocabulary":
+        from tallygram.formats.arpa.reader import read_arpa_words
+
+        return (
+            self._kenlm().vocabulary
+            if self._is_kenlm
+            else read_arpa_words(self._text(), self._name)
+        )
+
+    def _kenlm(self) -> "ProbingPredictor | Tries":
+        from tallygram.formats.kenlm.binary import Binary
+        from tallygram.formats.kenlm.probing import ProbingPredictor
+        from tallygram.formats.kenlm.trie import Tries
+
+        if not (binary := Binary(content := self._content(), self._name)).probing:
+            return Tries(binary)
+        return ProbingPredictor(content, self._name, self.origin if self._file.mappable else None)
+
+    def _text(self) -> Iterator[bytes]:
+        chunks = chain([self._head], self._file.chunks(_CHUNK_BYTES))
+        return as_utf8(chunks, self._encoding, self._name)
+
+    def _content(self) -> Content:
+        if self._file.mappable:
+            return map_file(self._file.raw)
+        return b"".join([self._head, *self._file.chunks(_CHUNK_BYTES)])
+
+
+def _spaced(words: "Vocabulary") -> "Tokenizer":
     from tallygram.tokenizers.tabular import TabularTokenizer
 
-    with thread_pool(threads) as workers:
-        vocabulary, trie = read_arpa(chunks, name, workers)
-    predictor = NgramPredictor.imported(trie)
-    tokenizer = TabularTokenizer.named("space").with_vocabulary(vocabulary)
-    return LanguageModel(tokenizer, predictor, {"tokenizer_assumed": True}, origin)
-
-
-def _with_tokenizer(
-    model: "LanguageModel",
-    name: str,
-    origin: Origin,
-    splitter: "Choice | None",
-    case: str | None,
-    normalize: str | None,
-    dictionary: FilePath | None,
-) -> "LanguageModel":
-    from dataclasses import replace
-
-    from tallygram.model import LanguageModel
-    from tallygram.tokenizers.choosing import load_tokenizer
-
-    own = model.tokenizer
-    if not model.history.get("tokenizer_assumed"):
-        pairs = (splitter, own.name), (case, own.normalizer.case), (normalize, own.normalizer.form)
-        require(
-            dictionary is None and all(given in (None, stored) for given, stored in pairs),
-            f"{name} holds its own tokenizer; --tokenizer, --case and --normalize are for ARPA",
-        )
-        return model
-    tokenizer = load_tokenizer(
-        splitter or "space",
-        normalize=normalize,
-        case=case or own.normalizer.case,
-        dictionary=dictionary,
-    )
-    tokenizer = tokenizer.with_arpa_words(own.own, name)
-    history = {} if splitter else model.history
-    return LanguageModel(tokenizer, model.predictor, history, replace(origin, foreign=True))
+    return TabularTokenizer.named("space").with_vocabulary(words)

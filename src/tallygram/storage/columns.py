@@ -16,6 +16,7 @@ import numpy as np
 from tallygram.base.arrays import Array, Ids, Indices, Octets, offsets_of, slices
 from tallygram.base.intrinsics import int64, load_word, prefetch
 from tallygram.base.jit import inline, kernel
+from tallygram.base.workers import Workers
 from tallygram.storage.container import Tree
 
 UNEVEN = 63
@@ -120,6 +121,11 @@ class Packed:
         indices = np.arange(*where.indices(self.length)) if isinstance(where, slice) else where
         values = np.empty(len(indices), np.int64)
         _gather(self.handle, self.length, indices, values)
+        return values
+
+    def unpacked(self, workers: Workers) -> Ids:
+        values = np.empty(self.length, np.uint32)
+        workers.run(lambda part: values.__setitem__(part, self[part]), slices(self.length, _CHUNK))
         return values
 
     def tree(self) -> Tree:

@@ -5,14 +5,18 @@ from typing import Self
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Indices, Singles
+from tallygram.base.arrays import Array, Indices, Singles, slices
 from tallygram.base.intrinsics import address_of, load_float, prefetch
 from tallygram.base.jit import inline, kernel
+from tallygram.base.workers import Workers
 from tallygram.storage.columns import Packed, read_even, read_even_soon
 from tallygram.storage.container import Tree
 
 _MAX_CODES = (1 << 19) - 1
 _LOOKAHEAD = 16
+_SAMPLE, _CHUNK = 1 << 21, 1 << 16
+_IMPOSSIBLE = -99
+_ROUNDS = 200
 
 
 @inline
@@ -56,6 +60,29 @@ class Floats:
         packed = Packed.of(codes, distinct - 1)
         return cls(table[: 1 << packed.bits].view(np.float32), packed)
 
+    def quantized(self, bits: int, workers: Workers) -> Self:
+        """Each value rounded to the nearest of 2^bits, which leave the least squared error.
+
+        0 stays 0, and what is -99 or less stays so.
+        """
+        if self.codes is not None and self.codes.bits <= bits:
+            return self
+        sample = np.sort(self[:: len(self) // _SAMPLE + 1])
+        parts = map(self.__getitem__, slices(len(self), _CHUNK))
+        lowest = min((values.min() for values in parts), default=0)
+        exact = [0.0, lowest] if lowest <= _IMPOSSIBLE else [0.0]
+        rest = sample[(sample != 0) & (sample > _IMPOSSIBLE)]
+        table = np.unique(np.r_[exact, _centres(rest, (1 << bits) - len(exact))].astype(np.float32))
+        bounds = np.maximum((table[1:] + table[:-1]) / 2, _IMPOSSIBLE)
+        codes = np.empty(len(self), np.uint32)
+
+        def encode(part: slice) -> None:
+            codes[part] = np.searchsorted(bounds, self[part])
+
+        workers.run(encode, slices(len(self), _CHUNK))
+        packed = Packed.of(codes, max(len(table) - 1, 0))
+        return type(self)(np.pad(table, (0, (1 << packed.bits) - len(table))), packed)
+
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
         return cls(tree["values"], tree["codes"] and Packed(**tree["codes"]))
@@ -72,6 +99,23 @@ class Floats:
 
     def tree(self) -> Tree:
         return {"values": self.values, "codes": None if self.codes is None else self.codes.tree()}
+
+
+def _centres(ascending: Singles, most: int) -> Array:
+    """Lloyd's algorithm, from centres that are as dense as the cube root of the values' density."""
+    distinct = np.unique(ascending)
+    if len(distinct) <= most:
+        return distinct
+    values = ascending.astype(np.float64)
+    marks = values[np.linspace(0, len(values) - 1, 8 * most).astype(np.int64)]
+    spread = np.cumsum(np.diff(marks, prepend=marks[0]) ** (2 / 3))
+    centres = np.interp((np.arange(most) + 0.5) / most * spread[-1], spread, marks)
+    sums = np.concatenate(([0], np.cumsum(values)))
+    for _ in range(_ROUNDS):
+        cuts = np.r_[0, np.searchsorted(values, (centres[1:] + centres[:-1]) / 2), len(values)]
+        sizes = np.diff(cuts)
+        centres = np.where(sizes, np.diff(sums[cuts]) / np.maximum(sizes, 1), centres)
+    return centres
 
 
 @kernel

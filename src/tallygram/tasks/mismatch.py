@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from tallygram.base.errors import TallygramError
+from tallygram.text.blocks import Block
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.vocabulary import Vocabulary
 
@@ -12,7 +13,27 @@ _PIECE = "▁"
 _ALPHABET = 20  # fewer ASCII characters than this are more likely a toy's words
 
 
-def mismatch_check(vocabulary: Vocabulary) -> Callable[[str], None] | None:
+class Checker:
+    """Passes texts through. With no vocabulary, or one that tells nothing, it is `idle`."""
+
+    def __init__(self, vocabulary: Vocabulary | None) -> None:
+        self._check = None if vocabulary is None else _check_for(vocabulary)
+        self.idle = not self._check
+
+    def text(self, text: str) -> str:
+        if not isinstance(text, str):
+            raise TypeError(f"the text must be a string, not {type(text).__name__}")
+        if self._check:
+            self._check(text)
+        return text
+
+    def block(self, block: Block) -> Block:
+        if self._check:
+            self._check(block.data[: 4 * SAMPLE].decode(errors="ignore"))
+        return block
+
+
+def _check_for(vocabulary: Vocabulary) -> Callable[[str], None] | None:
     """A check for texts, if the vocabulary is of characters or of SentencePiece's pieces."""
     tokens = vocabulary[len(MARKERS) :: len(vocabulary) // SAMPLE + 1]
     characters = [token for token in tokens if len(token) == 1]

@@ -84,12 +84,13 @@ def blocks_from(
     return map(Block.with_counts, blocks) if counts else blocks
 
 
-def is_arpa(path: FilePath) -> bool:
-    """By content, and only of a file that can be read twice."""
+def is_foreign_model(path: FilePath) -> bool:
+    """ARPA or a KenLM binary. By content, and only of a file that can be read twice."""
     if not Path(path).is_file():
         return False
     with open_input(path) as file:
-        return bool(_ARPA_HEADER.search(file.read(BLOCK_BYTES)))
+        head = file.read(BLOCK_BYTES)
+    return head.startswith(b"mmap lm ") or bool(_ARPA_HEADER.search(head))
 
 
 def no_text_in(source: Source) -> TallygramError:

@@ -3,6 +3,7 @@
 import os
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from tallygram.base.errors import require
 from tallygram.base.options import TOKENIZERS
@@ -44,6 +45,35 @@ def load_tokenizer(
     own = tokenizer.normalizer
     normalizer = Normalizer.of(normalize or own.form, case or own.case, tokenizer.name == "space")
     return replace(tokenizer, normalizer=normalizer)
+
+
+class Choices(NamedTuple):
+    """What a user says of the tokenizer of a model that is being read."""
+
+    tokenizer: Choice | None
+    case: str | None
+    normalize: str | None
+    dictionary: FilePath | None
+
+    def applied(self, own: Tokenizer, assumed: bool, source: str) -> Tokenizer:
+        """They replace a tokenizer that was only assumed, and must agree with any other."""
+        if self == (None,) * len(self):
+            return own
+        if not assumed:
+            stored = own.name, own.normalizer.case, own.normalizer.form, None
+            require(
+                all(given in (None, kept) for given, kept in zip(self, stored, strict=True)),
+                f"{source} holds its own tokenizer; "
+                "--tokenizer, --case and --normalize are for ARPA",
+            )
+            return own
+        tokenizer = load_tokenizer(
+            self.tokenizer or "space",
+            normalize=self.normalize,
+            case=self.case or own.normalizer.case,
+            dictionary=self.dictionary,
+        )
+        return tokenizer.with_arpa_words(own.own, source)
 
 
 def tokenizer_from_tree(tree: Tree) -> Tokenizer:

@@ -17,7 +17,7 @@ from tallygram.base.workers import Workers
 from tallygram.text.blocks import Block
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.lookup import UNKNOWN
-from tallygram.tokenizers.tokenizer import Sentences, Tokenizer
+from tallygram.tokenizers.tokenizer import Sentences
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
 UNWEIGHTED = np.empty(0)
@@ -78,7 +78,7 @@ def count_tokens(
 
 
 def number_corpus(
-    blocks: Iterable[Block], tokenizer: Tokenizer, limits: VocabularyLimits, workers: Workers
+    blocks: Iterable[Block], tokenizer: Splitter, limits: VocabularyLimits, workers: Workers
 ) -> NumberedCorpus | None:
     """None if there are no tokens at all."""
     readers: dict[int, _Reader] = defaultdict(partial(_Reader, tokenizer))

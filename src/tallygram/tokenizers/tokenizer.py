@@ -103,6 +103,22 @@ class Tokenizer(ABC):
     def with_vocabulary(self, vocabulary: Vocabulary | None) -> Self:
         return replace(self, known=vocabulary)
 
+    def keeping(self, ids: Indices) -> Self:
+        """With only these own ids, which ascend, numbered anew."""
+        return self if len(ids) == len(self.own) else self.with_vocabulary(self.own.select(ids))
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(filter(None, (self.name, self.normalizer.form, self.normalizer.case)))
+
+    def splits_like(self, other: "Tokenizer") -> bool:
+        """Whether they give the same tokens, whatever their ids."""
+        ours, theirs = (tokenizer.with_vocabulary(None).tree() for tokenizer in (self, other))
+        same = (
+            np.array_equal(ours.get(key, ()), theirs.get(key, ())) for key in ("file", "dictionary")
+        )
+        return self.summary == other.summary and all(same)
+
     def new_table(self) -> Table:
         """The tokens that every model with this tokenizer has, and room for more."""
         return Table.growing(*MARKERS)

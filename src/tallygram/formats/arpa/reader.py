@@ -39,6 +39,10 @@ def read_arpa(chunks: Iterable[bytes], source: str, workers: Workers) -> tuple[V
         raise TallygramError(f"{source}: {gram} has two rows; remove one") from error
 
 
+def read_arpa_words(chunks: Iterable[bytes], source: str) -> Vocabulary:
+    return _Words(Sections(chunks, source).lines(1)).vocabulary
+
+
 class _Words:
     """The unigrams. The markers get the first ids, and the other words keep the file's order."""
 

@@ -1,7 +1,7 @@
 """Writes strict ARPA: UTF-8, tabs, a back-off on every row below the top order, never -inf."""
 
+from collections.abc import Iterator
 from functools import partial
-from typing import BinaryIO
 
 import numpy as np
 
@@ -11,25 +11,24 @@ from tallygram.base.jit import inline, kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.trie import Trie
-from tallygram.tokenizers.tokenizer import Tokenizer
+from tallygram.tokenizers.vocabulary import Vocabulary
 
 _ROWS = 1 << 14
 _NUMBER_BYTES = 32  # a separator, a sign, ten digits, a point and seven more, and room to overrun
 _LOOKAHEAD = 16
 
 
-def write_arpa(tokenizer: Tokenizer, trie: Trie, file: BinaryIO, workers: Workers) -> None:
-    words = tokenizer.arpa_vocabulary()
+def arpa_pieces(words: Vocabulary, trie: Trie, workers: Workers) -> Iterator[bytes | memoryview]:
     counts = "".join(f"ngram {order}={size}\n" for order, size in enumerate(trie.sizes, 1))
-    file.write(f"\\data\\\n{counts}".encode())
+    yield f"\\data\\\n{counts}".encode()
     for order, size in enumerate(trie.sizes, 1):
-        file.write(f"\n\\{order}-grams:\n".encode())
+        yield f"\n\\{order}-grams:\n".encode()
         chunks = slices(size, _ROWS)
         rows = workers.map(
             partial(_rows, trie, order, words.text + bytes(8), words.offsets), chunks
         )
-        file.writelines(track(rows, f"Writing {order}-grams", len(chunks)))
-    file.write(b"\n\\end\\\n")
+        yield from track(rows, f"Writing {order}-grams", len(chunks))
+    yield b"\n\\end\\\n"
 
 
 def _rows(trie: Trie, order: int, spelling: bytes, offsets: Ids, chunk: slice) -> memoryview:

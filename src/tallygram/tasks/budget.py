@@ -1,0 +1,67 @@
+"""Limits on a pruned model: a number of n-grams, or the size of its file."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from tallygram.base.errors import OptionError, TallygramError, require
+
+Model = TypeVar("Model")
+
+_SIZE = re.compile(r"\s*(\d{1,20}\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?\s*", re.IGNORECASE)
+_CLOSE_ENOUGH = 0.99
+_USUAL_BYTES = 10  # an n-gram, for a first guess
+
+
+@dataclass(frozen=True)
+class Budget:
+    ngrams: int | None
+    size: int | None
+
+    @classmethod
+    def of(cls, ngrams: int | None, size: int | str | None) -> Self | None:
+        require(ngrams is None or size is None, "give ngrams or size, not both")
+        require(ngrams is None or 1 <= ngrams < 1e300, f"ngrams must be at least 1; got {ngrams}")
+        if size is not None:
+            return cls(None, byte_count("size", size))
+        return None if ngrams is None else cls(int(ngrams), None)
+
+    def spend(
+        self, build: Callable[[int], Model], measure: Callable[[Model], int], words: int, total: int
+    ) -> Model:
+        """The largest model that fits, of those from just the `words` to all `total` n-grams."""
+        if self.size is None:
+            assert self.ngrams is not None
+            if self.ngrams < words:
+                raise _too_small(f"{self.ngrams:,} n-grams", f"{words:,}")
+            return build(min(self.ngrams, total))
+        model, fits, fails = build(words), words, total + 1
+        if (used := measure(model)) > self.size:
+            raise _too_small(f"{self.size:,} bytes", f"{used:,}")
+        cost = float(_USUAL_BYTES)
+        while fails - fits > 1 and used < _CLOSE_ENOUGH * self.size:
+            ngrams = fits + max(int(((1 + _CLOSE_ENOUGH) / 2 * self.size - used) / cost), 1)
+            if ngrams >= fails:
+                ngrams = total if fails > total else (fits + fails) // 2
+            size = measure(trial := build(ngrams))
+            cost = max((size - used) / (ngrams - fits), 1)
+            if size <= self.size:
+                model, fits, used = trial, ngrams, size
+            else:
+                fails = ngrams
+        return model
+
+
+def byte_count(option: str, size: int | str) -> int:
+    """50MB and 50M are powers of 1,000; 50MiB is of 1,024."""
+    if not (match := _SIZE.fullmatch(str(size))):
+        raise OptionError(f"{option} must be a number of bytes, as in 50MB or 2GiB; got {size!r}")
+    power = " kmgt".index((match[2] or " ").lower())
+    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
+
+
+def _too_small(limit: str, needed: str) -> TallygramError:
+    return TallygramError(
+        f"{limit} is too few: the vocabulary alone takes {needed}; cut it with --vocab"
+    )
