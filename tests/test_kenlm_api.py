@@ -42,7 +42,7 @@ with multiprocessing.get_context("fork").Pool(2) as pool, tempfile.TemporaryDire
     print(decoder.decode_batch(pool, list(logits)))
     decoder.save_to_dir(folder)
     for one in (decoder, BeamSearchDecoderCTC.load_from_dir(folder)):
-        print([(beam[0], round(beam[-1], 2)) for row in logits for beam in one.decode_beams(row)[:3]])
+        print([(b[0], round(b[-1], 2)) for row in logits for b in one.decode_beams(row)[:3]])
 """
 
 
@@ -122,6 +122,16 @@ def test_tokens_are_looked_up_as_tokenize_spells_them(tokenizer, mixture):
     assert "THE" not in model
 
 
+@pytest.mark.parametrize("name", ["probing.bin", "trie.bin"])
+def test_short_fragments_and_whole_documents_score_as_in_kenlm(name):
+    """As pycorrector and cc_net call it."""
+    ours, theirs = (m.Model(str(FOLDER / name)) for m in (kenlm, pytest.importorskip("kenlm")))
+    words = " ".join(random_lines(3, 200, 30)).split()
+    for text in (" ".join(words[at : at + n]) for at in range(50) for n in (2, 3)):
+        assert ours.score(text, bos=False, eos=False) == approx(theirs.score(text, False, False))
+    assert ours.score(" ".join(words)) == approx(theirs.score(" ".join(words)), rel=1e-5)
+
+
 def test_a_file_that_cannot_be_read_is_an_os_error(write, tmp_path):
     config = kenlm.Config()
     config.load_method, config.arpa_complain = 2, kenlm.ARPALoadComplain.NONE
@@ -157,7 +167,7 @@ def test_kaldilm_makes_an_fst_of_our_arpa_files(tmp_path):
         table = tmp_path / "words.txt"
         fst = kaldilm.arpa2fst(str(tmp_path / "m.arpa"), write_symbol_table=str(table))
         words = {number: word for word, number in map(str.split, table.read_text().splitlines())}
-        lines = [line.split() for line in fst.splitlines()]
+        lines = [line.split() for line in fst.strip().splitlines()]
         arcs = {(r[0], words[r[2]]): (r[1], float(*r[4:] or [0])) for r in lines if len(r) > 3}
         for text in random_lines(5, 20):
             state, cost = lines[0][0], 0

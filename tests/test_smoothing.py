@@ -198,7 +198,12 @@ def test_a_listed_word_that_the_corpus_lacks_is_known():
         *({"order": order} for order in (0, 65)),
         *({"prune": prune} for prune in ("1,0", "a", -1, [0] * 6, 0.5)),
         *({name: "other"} for name in ("smoothing", "tokenizer", "case", "normalize", "kind")),
-        *({"add_k": 1}, {"add_k": 0, "smoothing": "add-k"}, {"tune": ["a"]}, {"threads": 0}),
+        *(
+            {"add_k": 1},
+            {"add_k": 0, "smoothing": "add-k"},
+            {"tune": ["a"], "smoothing": "katz"},
+            {"threads": 0},
+        ),
         *({"vocab_size": 3}, {"min_count": 0}, {"vocab": []}),
     ],
 )

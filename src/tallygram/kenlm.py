@@ -18,7 +18,7 @@ from tallygram import model
 from tallygram.base.errors import TallygramError
 from tallygram.recipes.loading import load
 from tallygram.storage.atomic import FilePath
-from tallygram.tasks.sentence import sentence_scorer
+from tallygram.tasks.sentence import sentence_scorer, word_scorer
 from tallygram.tokenizers.lookup import END, FRAMED, UNKNOWN
 from tallygram.tokenizers.splitting import BYTEWISE, SPACED
 from tallygram.tokenizers.tabular import TabularTokenizer
@@ -103,6 +103,7 @@ class Model:
         tokenizer, self._lm, self._step = lm.tokenizer, lm, lm.predictor.step
         self._words = tokenizer.own if tokenizer.name == "space" else tokenizer.arpa_vocabulary()
         self._id, self.order = self._words.exact_id, lm.predictor.order
+        self._word_step = word_scorer(self._words, lm.predictor)
         spaced = TabularTokenizer.named("space").with_vocabulary(self._words)
         self._at_once = sentence_scorer(spaced, lm.predictor, BYTEWISE | SPACED | FRAMED)
 
@@ -133,7 +134,7 @@ class Model:
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         """A word's score after `in_state`. `out_state` becomes the state after the word."""
-        score, _, out_state._history = self._step(in_state._history, self._id(word))
+        score, _, out_state._history = self._word_step(in_state._history, word)
         return score
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:

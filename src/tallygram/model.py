@@ -16,7 +16,6 @@ from tallygram.storage import container
 from tallygram.storage.atomic import FilePath, plain_suffix, replacing
 from tallygram.storage.container import Tree
 from tallygram.storage.origin import Origin
-from tallygram.tasks.budget import Budget
 from tallygram.tasks.complete import Completion, complete
 from tallygram.tasks.evaluate import Evaluation, Scored, evaluate, perplexity, score_texts
 from tallygram.tasks.explain import TokenScore, explain
@@ -245,7 +244,7 @@ class LanguageModel:
         """
         from tallygram.tasks.shrinking import Limits, Shrinker
 
-        limits = Limits(Budget.of(ngrams, size), threshold, order, vocab, encoding)
+        limits = Limits.of(ngrams, size, threshold, order, vocab, encoding)
         with thread_pool(threads) as workers:
             shrinker = Shrinker(self.tokenizer, self.predictor, limits, workers)
             return shrinker.shrink(

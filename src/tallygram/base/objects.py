@@ -3,6 +3,7 @@
 A kernel that reads or makes an object must keep the GIL.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,9 @@ from numba.extending import NativeValue, box, models, register_model, unbox
 
 from tallygram.base.arrays import Array
 from tallygram.base.intrinsics import as_array, operation
+from tallygram.base.jit import bound
+
+PIN = 16  # added to the address of `Pins`, it leaves out the first array
 
 _WORD = ir.IntType(64)
 
@@ -27,16 +31,20 @@ unbox(_Object)(lambda _, value, __: NativeValue(value))
 box(_Object)(lambda _, value, __: value)
 
 
-class Pins(int):
-    """One integer that stands for some arrays, and keeps them alive. An array costs ten to pass."""
+class Pins:
+    """One integer that stands for some arrays, while this lives. An array costs ten to pass."""
 
-    kept: tuple[Array, ...]
-
-    def __new__(cls, *arrays: Array) -> "Pins":
+    def __init__(self, *arrays: Array) -> None:
         places = np.array([(array.ctypes.data, len(array)) for array in arrays], np.int64)
-        pins = super().__new__(cls, places.ctypes.data)
-        pins.kept = places, *arrays
-        return pins
+        self.address, self._kept = places.ctypes.data, (places, *arrays)
+
+    def bind(
+        self, function: Callable[..., Any], *fixed: object, like: tuple[object, ...]
+    ) -> Callable[..., Any]:
+        """`bound`, with this as the first argument."""
+        call = bound(function, self.address, *fixed, like=like)
+        vars(call)["pins"] = self
+        return call
 
 
 @operation
@@ -75,6 +83,22 @@ def utf8_of(_: Any, string: Any) -> Any:
         with cgutils.if_unlikely(builder, builder.not_(sound)):
             python.err_clear()
         return as_array(context, builder, array_type, text, size)
+
+    return array_type(OBJECT), emit
+
+
+@operation
+def content_of(_: Any, data: Any) -> Any:
+    """What `bytes` hold. Any other object holds nothing."""
+    array_type = types.Array(types.uint8, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python = context.get_python_api(builder)
+        text, size = (cgutils.alloca_once(builder, t, zfill=True) for t in (python.cstring, _WORD))
+        sound = python.bytes_as_string_and_size(arguments[0], text, size)
+        with cgutils.if_unlikely(builder, builder.not_(sound)):
+            python.err_clear()
+        return as_array(context, builder, array_type, builder.load(text), builder.load(size))
 
     return array_type(OBJECT), emit
 

@@ -78,6 +78,9 @@ def mix(models: tuple[str, ...], output: str, **choices: Any) -> None:
 @options.threads
 def prune(model: str, output: str, **choices: Any) -> None:
     """Make an n-gram model smaller."""
+    from tallygram.tasks.shrinking import Limits
+
+    Limits.of(*map(choices.get, ("ngrams", "size", "threshold", "order", "vocab", "encoding")))
     _rework(
         [model],
         output,
@@ -96,11 +99,8 @@ def _rework(
     encoding: str | None = None,
 ) -> "LanguageModel":
     """Load, change, save. The options for loading alone are taken out of `choices`."""
-    started, loading, threads = (
-        time.perf_counter(),
-        options.arpa_choices(choices),
-        choices["threads"],
-    )
+    started, loading = time.perf_counter(), options.arpa_choices(choices)
+    threads = choices["threads"]
     check_output(output, [*sources, *others, loading["tokenizer"], loading["dictionary"]])
     with tallygram.progress():
         loading |= {"encoding": encoding, "threads": threads}

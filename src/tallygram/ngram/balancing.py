@@ -58,6 +58,6 @@ def deepen(trie: Trie, pieces: Iterable[Piece], most: int, workers: Workers) -> 
     backoffs, fanouts.size = Spool(np.empty(trie.sizes[-1], np.float32)), 1
     for piece in pieces:
         for spool, part in zip((words, scores, fanouts, backoffs), piece, strict=True):
-            spool.append(part)
+            spool.append(np.asarray(part))
     offsets = np.cumsum(fanouts.array, dtype=np.uint32, out=fanouts.array)
     return trie.deepened(backoffs.array, offsets, words.array, scores.array, workers)

@@ -5,7 +5,6 @@ Each n-gram gets the mixture's exact probability. Only what backs off is approxi
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -115,7 +114,7 @@ def _add_order(
             contexts, words, suffixes = contexts[sound], words[sound], suffixes[sound]
         seen = [part.see(order, view, contexts + first, words, suffixes) for part, view in pairs]
         scores = log10_of_sum([view.scores for view in seen], weights)
-        onward = [suffixes, *chain.from_iterable(seen)]
+        onward = [suffixes, *_columns(seen)]
         return balanced(merged, last - first, contexts, words, scores, suffixes), onward
 
     def pieces() -> Iterator[Piece]:
@@ -128,7 +127,11 @@ def _add_order(
         np.concatenate([links[:0], *workers.map(count, slices(len(links), CHUNK))])
     )
     chunks, most = chunks_of(offsets), int(offsets[-1])
-    spools = [Spool(np.empty(most, like.dtype)) for like in (links, *chain.from_iterable(views))]
+    spools = [Spool(np.empty(most, like.dtype)) for like in (links, *_columns(views))]
     deeper = deepen(merged, pieces(), most, workers)
     suffixes, *columns = (spool.array for spool in spools)
     return deeper, [_View(*columns[at : at + 3]) for at in range(0, len(columns), 3)], suffixes
+
+
+def _columns(views: list[_View]) -> list[Array]:
+    return [np.asarray(column) for view in views for column in view]

@@ -8,7 +8,7 @@ import numpy as np
 from tallygram.base.arrays import Array, Ids, Indices
 from tallygram.base.intrinsics import address_of, float32, int64, load_word, raw, scratch
 from tallygram.base.jit import inline, kernel, kernel_with_gil
-from tallygram.base.objects import new_bytes, pinned
+from tallygram.base.objects import content_of, new_bytes, pinned
 from tallygram.base.options import MAX_ORDER
 from tallygram.ngram.search import approach_one, find_one, narrowed
 from tallygram.ngram.trie import LEVEL, backoff_of, children_of, probability_of
@@ -20,7 +20,7 @@ from tallygram.storage.floats import read_float_soon
 def step(pins: int, state: bytes, word: int) -> tuple[float, int, bytes]:
     """A word's score, the length of its match, and the state after it. The trie is pinned."""
     trie, nodes = pinned(pins, 0, LEVEL), scratch(MAX_ORDER, np.int64)
-    score, matched = _step(trie, nodes, read_state(trie, state, nodes), word)
+    score, matched = _step(trie, nodes, read_state(trie, content_of(state), nodes), word)
     return float32(score), matched, new_bytes(address_of(nodes), 8 * _kept(trie, nodes, matched))
 
 

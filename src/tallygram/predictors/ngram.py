@@ -6,8 +6,7 @@ from typing import Self
 import numpy as np
 
 from tallygram.base.arrays import Ids, Octets, Singles, exp10
-from tallygram.base.jit import bound
-from tallygram.base.objects import Pins
+from tallygram.base.objects import OBJECT, Pins
 from tallygram.base.workers import Workers
 from tallygram.ngram.drawing import draw
 from tallygram.ngram.ranking import best_successors, fill_distribution
@@ -61,7 +60,7 @@ class NgramPredictor(Predictor):
 
     @cached_property
     def step(self) -> Step:
-        return bound(step, Pins(self._table), like=(b"", 0))
+        return Pins(self._table).bind(step, like=(OBJECT, 0))
 
     def follow(self, state: State, ids: Ids) -> State:
         nodes = np.empty(self._order, np.int64)

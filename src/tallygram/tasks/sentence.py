@@ -1,19 +1,21 @@
-"""One sentence's score in one call from Python. At this size the calls are most of the cost."""
+"""A sentence's or a word's score in one call from Python. The calls are most of the cost."""
 
 from collections.abc import Callable
 
 import numpy as np
 
 from tallygram.base.intrinsics import int64, scratch
-from tallygram.base.jit import bound, kernel
-from tallygram.base.objects import Pins, pinned
+from tallygram.base.jit import kernel, kernel_with_gil
+from tallygram.base.objects import OBJECT, PIN, Pins, pinned
 from tallygram.ngram.scoring import score_ids
+from tallygram.ngram.states import step
 from tallygram.ngram.trie import LEVEL
 from tallygram.predictors.ngram import NgramPredictor
-from tallygram.predictors.predictor import Predictor
-from tallygram.tokenizers.lookup import CLOSED, encode, pinned_table
+from tallygram.predictors.predictor import Predictor, State
+from tallygram.tokenizers.lookup import CLOSED, encode, id_of, pinned_table
 from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
+from tallygram.tokenizers.vocabulary import Vocabulary
 
 _SHORT = 2000  # bytes
 _WORK = 6 * (_SHORT + 2)
@@ -23,10 +25,33 @@ def sentence_scorer(
     tokenizer: Tokenizer, predictor: Predictor, flags: int | None = None
 ) -> Callable[[bytes, bool, bool], float]:
     """A function of prepared text, `bos` and `eos`. It gives NaN for what it cannot score."""
-    if not isinstance(predictor, NgramPredictor) or not isinstance(tokenizer, TabularTokenizer):
+    if not isinstance(tokenizer, TabularTokenizer):
         return lambda *_: np.nan
-    pins = Pins(*tokenizer.tables, predictor.trie.table)
-    return bound(_score, pins, flags or tokenizer.sentence_flags, like=(b"", True, True))
+    flags, ids_of, total = flags or tokenizer.sentence_flags, tokenizer.ids_of, predictor.total
+    if isinstance(predictor, NgramPredictor):
+        pins = Pins(*tokenizer.tables, predictor.trie.table)
+        return pins.bind(_score, flags, like=(b"", True, True))
+
+    def score(text: bytes, bos: bool, eos: bool) -> float:
+        ids = ids_of(text, flags | CLOSED if eos else flags)
+        return total(ids, bos) if len(ids) else np.nan
+
+    return score
+
+
+def word_scorer(
+    words: Vocabulary, predictor: Predictor
+) -> Callable[[State, str], tuple[float, int, State]]:
+    """`Predictor.step`, for a word as it is spelled."""
+    if isinstance(predictor, NgramPredictor):
+        return Pins(*words.table.arrays, predictor.trie.table).bind(_step, like=(OBJECT, OBJECT))
+    advance, exact_id = predictor.step, words.exact_id
+    return lambda state, word: advance(state, exact_id(word))
+
+
+@kernel_with_gil
+def _step(pins: int, state: bytes, word: str) -> tuple[float, int, bytes]:
+    return step(pins + 3 * PIN, state, id_of(pins, word))
 
 
 @kernel

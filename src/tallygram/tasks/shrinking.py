@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import islice
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +29,10 @@ class Limits:
     order: int | None
     vocab: Listing | None
     encoding: str | None
+
+    @classmethod
+    def of(cls, ngrams: int | None, size: int | str | None, *others: Any) -> Self:
+        return cls(Budget.of(ngrams, size), *others)
 
     def __post_init__(self) -> None:
         given = self.weighs or self.order is not None or self.vocab is not None
@@ -58,12 +63,8 @@ class Shrinker:
     ) -> None:
         predictor.require_probabilities("pruned")
         trie, words = predictor.as_trie("pruned", workers), limits.words(tokenizer)
-        self._trie, self._record, self._limits, self._workers = (
-            trie,
-            predictor.describe(),
-            limits,
-            workers,
-        )
+        self._trie, self._record = trie, predictor.describe()
+        self._limits, self._workers = limits, workers
         self._record.pop("quantize", None)
         self.tokenizer = tokenizer.keeping(np.flatnonzero(words))
 
@@ -86,11 +87,8 @@ class Shrinker:
             trie = restricted(self._trie, self._links, [self._allowed[0], *longer], self._workers)
             return model(NgramPredictor(trie, self._record))
 
-        budget, threshold, words = (
-            self._limits.budget,
-            self._limits.threshold,
-            len(self.tokenizer.own),
-        )
+        budget, threshold = self._limits.budget, self._limits.threshold
+        words = len(self.tokenizer.own)
         if budget:
             total = sum(map(np.count_nonzero, self._allowed))
             return budget.spend(

@@ -45,7 +45,7 @@ class TabularTokenizer(Tokenizer):
         """With no vocabulary, `char` numbers characters by their code points."""
         if self.known is None and self.name == "char":
             return [ord(c) + _FIRST_ID for c in self.prepared(text).decode()]
-        return self._ids(self.prepared(text), self._cutting).tolist()
+        return self.ids_of(self.prepared(text), self._cutting).tolist()
 
     def decode(self, ids: Iterable[int]) -> str:
         kept = [operator.index(i) for i in ids if i not in (START, END)]
@@ -88,7 +88,7 @@ class TabularTokenizer(Tokenizer):
         return [(readable(data[start:end]), start, end) for start, end in spans]
 
     def prompt_ids(self, line: str) -> Ids:
-        return self._ids(self.prepared(line), self._flags | FRAMED)[1:]
+        return self.ids_of(self.prepared(line), self._flags | FRAMED)[1:]
 
     def prompt_surfaces(self, line: str) -> list[bytes]:
         return self._pieces(self.prepared(line), self._flags)
@@ -177,7 +177,8 @@ class TabularTokenizer(Tokenizer):
             return cut.ids, ends
         return np.delete(cut.ids, ends), ends - np.arange(len(ends))
 
-    def _ids(self, data: bytes, flags: int) -> Ids:
+    def ids_of(self, data: bytes, flags: int) -> Ids:
+        """Of a short prepared text, by the flags of the kernel `encode`."""
         work = np.empty(6 * len(data) + 12, np.uint32)
         return work[: self._encode(data, flags, -1, work)[0]]
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, offsets_of
 from tallygram.base.errors import TallygramError
-from tallygram.base.jit import bound
 from tallygram.base.objects import OBJECT, Pins
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.escapes import MARKERS, readable, unescape
@@ -148,7 +147,7 @@ class Vocabulary(Sequence[str]):
     @cached_property
     def exact_id(self) -> Callable[[str], int]:
         """`id` with no escapes, by the quickest call."""
-        return bound(id_of, Pins(*self.table.arrays), like=(OBJECT,))
+        return Pins(*self.table.arrays).bind(id_of, like=(OBJECT,))
 
     def ids(self, text: bytes, spans: Ids) -> Ids:
         """The id of each span."""

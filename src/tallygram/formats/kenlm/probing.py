@@ -4,6 +4,7 @@ A state is `bytes`: for the last one, two, ... tokens, the back-off of that cont
 id of its first word.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NoReturn, Self
 
@@ -21,8 +22,8 @@ from tallygram.base.intrinsics import (
     raw,
     scratch,
 )
-from tallygram.base.jit import bound, inline, kernel, kernel_with_gil
-from tallygram.base.objects import Pins, new_bytes, pinned
+from tallygram.base.jit import inline, kernel, kernel_with_gil
+from tallygram.base.objects import OBJECT, Pins, content_of, new_bytes, pinned
 from tallygram.base.options import MAX_ORDER
 from tallygram.base.workers import Workers
 from tallygram.formats.kenlm.binary import Binary
@@ -69,20 +70,27 @@ class ProbingPredictor(Predictor):
 
     @cached_property
     def step(self) -> Step:
-        return bound(_step_once, self._pins, like=(b"", 0))
+        return self._pins.bind(_step_once, like=(OBJECT, 0))
 
     def memory(self, state: State) -> int:
         return len(self.checked(state)) // 8
 
     def distribution(self, state: State) -> Singles:
         scores = np.empty(self.size, np.float32)
-        _score_all_words(int(self._pins), self.checked(state), scores)
+        _score_all_words(self._pins.address, self.checked(state), scores)
         return scores
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         scores, orders = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)
-        _score(int(self._pins), ids, bool(bos), scores, orders)
+        _score(self._pins.address, ids, bool(bos), scores, orders)
         return scores, orders
+
+    def total(self, ids: Ids, bos: bool = True) -> float:
+        return self._total(ids, bool(bos))
+
+    @cached_property
+    def _total(self) -> Callable[[Ids, bool], float]:
+        return self._pins.bind(_total, like=(np.empty(0, np.uint32), True))
 
     def as_trie(self, purpose: str, workers: Workers) -> NoReturn:
         raise TallygramError(
@@ -114,7 +122,7 @@ class ProbingPredictor(Predictor):
 def _step_once(pins: int, state: bytes, word: int) -> tuple[float, int, bytes]:
     tables, ids = pinned(pins, 0, np.int64), pinned(pins, 1, np.uint32)
     history = scratch(MAX_ORDER, np.int64)
-    length, key = _read_state(tables, state, history), int64(ids[word])
+    length, key = _read_state(tables, content_of(state), history), int64(ids[word])
     for n in range(length):
         key = _extended(key, history[n] & _LOW)
         prefetch(_home(tables, n + 1, key))
@@ -123,22 +131,31 @@ def _step_once(pins: int, state: bytes, word: int) -> tuple[float, int, bytes]:
 
 
 @kernel
-def _score(pins: int, tokens: Ids, bos: bool, scores: Singles, orders: Octets) -> None:
+def _total(pins: int, tokens: Ids, bos: bool) -> float:
+    return _score(pins, tokens, bos, scratch(1, np.float32)[:0], scratch(1, np.uint8)[:0])
+
+
+@kernel
+def _score(pins: int, tokens: Ids, bos: bool, scores: Singles, orders: Octets) -> float:
+    """Returns the sum. Unless `scores` is empty, it and `orders` get each token's."""
     tables, ids = pinned(pins, 0, np.int64), raw(pinned(pins, 1, np.uint32))
-    history, length = scratch(MAX_ORDER, np.int64), 0
+    history, length, ahead, total = scratch(MAX_ORDER, np.int64), 0, 0, 0.0
     for i in range(len(tokens)):
-        ahead = min(i + _LOOKAHEAD, len(tokens) - 1)
-        key = int64(ids[tokens[ahead]])
-        prefetch(tables[_ADDRESS] + tables[_STRIDE] * key)
-        for n in range(1, min(len(tables) // _TABLE, ahead + 1)):
-            key = _extended(key, int64(ids[tokens[ahead - n]]))
-            prefetch(_home(tables, n, key))
-            prefetch(_home(tables, n, key) + 40)
-        opens = tokens[i] == START
-        score, orders[i], length = _step(
-            tables, history, 0 if opens else length, int64(ids[tokens[i]])
-        )
-        scores[i], length = (0.0, length * bos) if opens else (score, length)
+        while ahead < min(i + _LOOKAHEAD, len(tokens)):
+            key = int64(ids[tokens[ahead]])
+            prefetch(tables[_ADDRESS] + tables[_STRIDE] * key)
+            for n in range(1, min(len(tables) // _TABLE, ahead + 1)):
+                key = _extended(key, int64(ids[tokens[ahead - n]]))
+                prefetch(_home(tables, n, key))
+                prefetch(_home(tables, n, key) + 40)
+            ahead += 1
+        opens, word = tokens[i] == START, int64(ids[tokens[i]])
+        score, matched, length = _step(tables, history, 0 if opens else length, word)
+        score, length = (0.0, length * bos) if opens else (float32(score), length)
+        total += score
+        if len(scores):
+            scores[i], orders[i] = score, matched
+    return total
 
 
 @kernel
