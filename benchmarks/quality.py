@@ -1,17 +1,19 @@
 """Perplexities of the count-based models: python benchmarks/quality.py TRAIN TUNE TEST.
 
-All three files are tokenised text. KenLM's `lmplz` must be on PATH.
+The files are tokenised text, or see --tokenizer. TUNE may be - for none.
+KenLM's `lmplz` must be on PATH.
 """
 
 import argparse
 import tempfile
+import time
 from pathlib import Path
 
 from timing import Process
 
 import tallygram as tg
 
-PARTS = ("pruning",)
+PARTS = ("pruning", "kinds")
 
 
 def pruning(options):
@@ -34,10 +36,22 @@ def pruning(options):
         print(f"| {thresholds} | {size:,} | {' | '.join(map(perplexity, (theirs, *ours)))} |")
 
 
+def kinds(options):
+    print("| Kind | Perplexity | With `--cache` | Training | File |\n|---|---|---|---|---|")
+    for kind in ("ngram", "class", "ensemble"):
+        tune = options.tune if kind != "ngram" and options.tune.name != "-" else None
+        started = time.perf_counter()
+        lm = tg.train(options.train, tokenizer=options.tokenizer, kind=kind, tune=tune)
+        cost = f"{time.perf_counter() - started:.1f} s | {lm.file_size() / 1e6:.0f} MB"
+        plain, cached = (lm.evaluate(options.test, cache=c).perplexity for c in (False, True))
+        print(f"| `{kind}` | {plain:.1f} | {cached:.1f} | {cost} |")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("train", "tune", "test"):
         parser.add_argument(name, type=Path)
+    parser.add_argument("--tokenizer", default="space")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
     options = parser.parse_args()
     for part in options.only:

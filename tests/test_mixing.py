@@ -122,3 +122,24 @@ def test_models_that_cannot_be_mixed_are_refused(parts):
     ]:
         with pytest.raises(tg.TallygramError, match=cause):
             tg.mix([parts[0], tg.train(TEST, **options)])
+
+
+def test_weights_line_up_with_the_models(parts):
+    for exact in (False, True):
+        assert tg.mix(parts, weights=[0.5, 0, 0.5], exact=exact).info()["weights"] == [0.5, 0, 0.5]
+
+
+def test_an_arpa_file_that_spells_words_another_way_is_refused(tmp_path):
+    lines = random_lines(0, 300, 150)
+    for respelled in ([line.upper() for line in lines], [s.replace("w", "Ġw") for s in lines]):
+        tg.train(respelled, order=2, tokenizer="space").save(tmp_path / "other.arpa")
+        with pytest.raises(tg.TallygramError, match="model 2 spells words another way"):
+            tg.mix([tg.train(lines, order=2), tmp_path / "other.arpa"])
+
+
+def test_the_options_for_arpa_leave_model_files_alone(run):
+    words = tg.train(random_lines(0), order=2, tokenizer="char")
+    words.save("a.lm")
+    words.save("a.arpa")
+    assert run("mix", "a.lm", "a.arpa", "--tokenizer", "a.lm", "-o", "b.lm").status == 0
+    assert tg.load("b.lm").score("w1 w2") == approx(words.score("w1 w2"), abs=1e-4)

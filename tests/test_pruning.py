@@ -196,3 +196,16 @@ def test_pruning_the_penn_treebank(ngrams, lmplz, share, data):
         tg.train(train, tokenizer="space").prune(ngrams=ngrams).evaluate(test).perplexity
         < 1.02 * lmplz
     )
+
+
+def test_a_compact_model_stays_compact():
+    whole = tg.train(phrases(0, 3000), order=4, tokenizer="space")
+    compact, plain = (lm.prune(size=60_000) for lm in (whole.quantize(8), whole))
+    assert compact.info()["quantize"] == 8 and compact.file_size() <= 60_000
+    assert sum(compact.info()["ngrams"]) > sum(plain.info()["ngrams"])
+
+
+def test_a_model_that_loses_nearly_all_its_mass_is_still_ranked(arpa):
+    rows = "-5.2 a -3.3\n-3.4 b -3\n-4.3 </s>\n\\2-grams:\n-1.4 a b -3.2\n\\3-grams:\n-0.2 a b </s>"
+    lm = arpa(f"\\data\\\nngram 1=3\nngram 2=1\nngram 3=1\n\\1-grams:\n{rows}\n\\end\\\n")
+    assert lm.prune(ngrams=100).info()["ngrams"] == lm.info()["ngrams"]

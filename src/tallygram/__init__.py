@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tallygram.base.errors import OptionError, TallygramError
     from tallygram.base.progress import progress
     from tallygram.model import LanguageModel
+    from tallygram.recipes.clusters import classes
     from tallygram.recipes.comparing import compare_tokenizers
     from tallygram.recipes.counting import count
     from tallygram.recipes.loading import load
@@ -26,6 +27,7 @@ __all__ = [
     "OptionError",
     "TallygramError",
     "Tokenizer",
+    "classes",
     "compare_tokenizers",
     "count",
     "load",
@@ -42,6 +44,7 @@ _HOMES = {
     "OptionError": "base.errors",
     "TallygramError": "base.errors",
     "Tokenizer": "tokenizers.tokenizer",
+    "classes": "recipes.clusters",
     "compare_tokenizers": "recipes.comparing",
     "count": "recipes.counting",
     "load": "recipes.loading",

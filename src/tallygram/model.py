@@ -11,12 +11,13 @@ from tallygram.base.arrays import Doubles, Singles
 from tallygram.base.errors import TallygramError, require
 from tallygram.base.workers import Workers, thread_pool
 from tallygram.predictors.ngram import NgramPredictor
-from tallygram.predictors.predictor import Predictor, State, predictor_from_tree
+from tallygram.predictors.predictor import Predictor, Reader, State, predictor_from_tree
 from tallygram.storage import container
 from tallygram.storage.atomic import FilePath, plain_suffix, replacing
 from tallygram.storage.container import Tree
 from tallygram.storage.origin import Origin
 from tallygram.tasks.complete import Completion, complete
+from tallygram.tasks.documents import Scorer, prompted
 from tallygram.tasks.evaluate import Evaluation, Scored, evaluate, perplexity, score_texts
 from tallygram.tasks.explain import TokenScore, explain
 from tallygram.tasks.generate import Generation, Step
@@ -24,7 +25,7 @@ from tallygram.tasks.mismatch import Checker
 from tallygram.tasks.sampling import Sampling
 from tallygram.tasks.sentence import sentence_scorer
 from tallygram.tasks.writing import Writer
-from tallygram.text.blocks import Block, block_makers
+from tallygram.text.blocks import Block, block_makers, blocks_of
 from tallygram.text.corpus import Corpus, Source, blocks_from, no_text_in
 from tallygram.tokenizers.choosing import tokenizer_from_tree
 from tallygram.tokenizers.listing import Listing
@@ -38,6 +39,8 @@ class LanguageModel:
     """Made by `tallygram.train` or `tallygram.load`. Immutable, so threads may share it.
 
     Scores are log10. A line is a sentence, and a text of several lines scores their sum.
+    With `cache`, a verb also uses the document so far: a text, a prompt, a file, a JSONL record,
+    or a list of lines.
     """
 
     def __init__(
@@ -63,8 +66,11 @@ class LanguageModel:
         tokens = f"{len(self.vocabulary):,} {self.tokenizer.name} tokens"
         return f"<LanguageModel: {self.predictor.kind}, {tokens}>"
 
-    def score(self, text: str, bos: bool = True, eos: bool = True) -> float:
+    def score(self, text: str, bos: bool = True, eos: bool = True, *, cache: bool = False) -> float:
         """A text's log10 probability. `bos` and `eos` say whether it starts and ends a line."""
+        if cache:
+            ids = self.tokenizer.sentence_ids(self._check.text(text), eos)
+            return self.predictor.reader.total(ids, bos)
         score = self._score_at_once(self._prepare(text), bos, eos)
         if score == score:
             return score
@@ -76,10 +82,11 @@ class LanguageModel:
         *,
         bos: bool = True,
         eos: bool = True,
+        cache: bool = False,
         threads: int | None = None,
     ) -> Doubles:
         """`score` for each text."""
-        scores = self.score_stream(texts, bos=bos, eos=eos, threads=threads)
+        scores = self.score_stream(texts, bos=bos, eos=eos, cache=cache, threads=threads)
         return np.concatenate([np.zeros(0), *scores])
 
     def score_stream(
@@ -88,34 +95,58 @@ class LanguageModel:
         *,
         bos: bool = True,
         eos: bool = True,
+        cache: bool = False,
         threads: int | None = None,
     ) -> Iterator[Doubles]:
         """`score_batch` in pieces, for more texts than memory holds."""
-        for scored in self._scored(texts, bos, eos, threads):
+        for scored in self._scored(texts, Scorer(self.predictor, cache), bos, eos, threads):
             if (blank := scored.blank).any():
                 scored.scores[blank] = self.predictor.total(
                     self.tokenizer.sentence_ids("", eos), bos
                 )
             yield scored.scores
 
-    def perplexity_batch(self, documents: Iterable[str], *, threads: int | None = None) -> Doubles:
+    def perplexity_batch(
+        self, documents: Iterable[str], *, cache: bool = False, threads: int | None = None
+    ) -> Doubles:
         """Each document's perplexity over the tokens of all its lines; NaN if it has none."""
         if not self.predictor.normalized:
             raise TallygramError(
                 "stupid back-off's scores are not probabilities, so they have no perplexity; "
                 "use score_batch, or another smoothing"
             )
-        scored = self._scored(documents, True, True, threads)
+        scored = self._scored(
+            documents, Scorer(self.predictor, cache, apart=True), True, True, threads
+        )
         return np.concatenate([np.zeros(0), *(perplexity(s.scores, s.tokens) for s in scored)])
 
-    def explain(self, text: str, bos: bool = True, eos: bool = True) -> list[TokenScore]:
+    def explain(
+        self, text: str, bos: bool = True, eos: bool = True, *, cache: bool = False
+    ) -> list[TokenScore]:
         """A row for each token: token, span in the text, score, order matched, unknown?"""
-        return explain(self.tokenizer, self.predictor, self._check.text(text), bos, eos)
+        predictor = self.predictor.reader if cache else self.predictor
+        return explain(self.tokenizer, predictor, self._check.text(text), bos, eos)
+
+    def explain_stream(
+        self, texts: Iterable[str], *, bos: bool = True, eos: bool = True, cache: bool = False
+    ) -> Iterator[list[TokenScore]]:
+        """`explain` for each text, as `score_stream` would score it."""
+        predictor = self.predictor
+        for block in texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts):
+            for number, text in enumerate(map(self._check.text, block), block.first):
+                if cache and (number == 1 or block.records):
+                    predictor = self.predictor.reader
+                yield explain(self.tokenizer, predictor, text, bos, eos)
+                if isinstance(predictor, Reader):
+                    predictor = predictor.read(
+                        self.tokenizer.sentences(text.encode(), eos).ids, bos
+                    )[2]
 
     def evaluate(
         self,
         source: Source,
         *,
+        cache: bool = False,
         encoding: str | None = None,
         field: str | None = None,
         threads: int | None = None,
@@ -123,20 +154,37 @@ class LanguageModel:
         """Perplexity and its companions, on anything that `train` reads."""
         blocks = map(self._check.block, blocks_from(source, encoding, field))
         with thread_pool(threads) as workers:
-            evaluation = evaluate(self.tokenizer, self.predictor, blocks, workers)
+            evaluation = evaluate(self.tokenizer, Scorer(self.predictor, cache), blocks, workers)
         if evaluation is None:
             raise no_text_in(source)
         return evaluation
 
+    def evaluate_by_order(
+        self,
+        source: Source,
+        *,
+        encoding: str | None = None,
+        field: str | None = None,
+        threads: int | None = None,
+    ) -> list[Evaluation]:
+        """`evaluate` for the orders 1, 2, ..., each with a token more of context."""
+        from tallygram.tasks.orders import by_order
+
+        blocks = list(map(self._check.block, blocks_from(source, encoding, field)))
+        with thread_pool(threads) as workers:
+            lowered = by_order(self.predictor, self.predictor.order, workers)
+            rows = [evaluate(self.tokenizer, Scorer(each), blocks, workers) for each in lowered]
+        if None in rows:
+            raise no_text_in(source)
+        return list(filter(None, rows))
+
     def predict(
-        self, text: str = "", k: int = options.PREDICTIONS, *, bos: bool = True
+        self, text: str = "", k: int = options.PREDICTIONS, *, bos: bool = True, cache: bool = False
     ) -> list[tuple[str, float]]:
         """The k likeliest next tokens, </s> and <unk> among them, with their probabilities."""
         require(k >= 1, "k must be at least 1")
-        predictor, ids = (
-            self.predictor,
-            self.tokenizer.prompt_ids(self._check.text(text).rpartition("\n")[2]),
-        )
+        predictor = self._after(text, cache)
+        ids = self.tokenizer.prompt_ids(text.rpartition("\n")[2])
         best, scores = predictor.top(predictor.follow(predictor.start(bos), ids), k)
         return list(zip(self.tokenizer.tokens(best), [10.0**s for s in scores], strict=True))
 
@@ -148,6 +196,7 @@ class LanguageModel:
         *,
         whole: bool = False,
         bos: bool = True,
+        cache: bool = False,
     ) -> list[Completion]:
         """The k likeliest ways to go on, as (whole text, probability given what was typed).
 
@@ -157,8 +206,7 @@ class LanguageModel:
         if max_tokens is None:
             max_tokens = options.LINE_TOKENS if whole else options.COMPLETION_TOKENS
         require(k >= 1 and max_tokens >= 1, "k and max_tokens must be at least 1")
-        text = self._check.text(text)
-        return complete(self._writer, self.predictor, text, k, max_tokens, whole, bos)
+        return complete(self._writer, self._after(text, cache), text, k, max_tokens, whole, bos)
 
     def generate(
         self,
@@ -173,6 +221,7 @@ class LanguageModel:
         beam: int | None = None,
         seed: "int | np.random.Generator | None" = None,
         bos: bool = True,
+        cache: bool = False,
         trace: Callable[[Step], object] | None = None,
     ) -> str:
         """The text, continued to the end of its line or for `max_tokens`.
@@ -183,7 +232,7 @@ class LanguageModel:
         sampling = Sampling(repetition_penalty, temperature, top_k, top_p, min_p)
         require(max_tokens >= 0, "max_tokens must be 0 or more")
         require(not isinstance(seed, int) or seed >= 0, "seed must be 0 or more")
-        generation = Generation(self._writer, self.predictor, self._check.text(text), bos, sampling)
+        generation = Generation(self._writer, self._after(text, cache), text, bos, sampling)
         if beam is None:
             ids = generation.sample(max_tokens, np.random.default_rng(seed))
         else:
@@ -246,7 +295,7 @@ class LanguageModel:
 
         limits = Limits.of(ngrams, size, threshold, order, vocab, encoding)
         with thread_pool(threads) as workers:
-            shrinker = Shrinker(self.tokenizer, self.predictor, limits, workers)
+            shrinker = Shrinker(self.tokenizer, self.predictor, limits, not arpa, workers)
             return shrinker.shrink(
                 lambda predictor: type(self)(shrinker.tokenizer, predictor, self.history),
                 lambda lm: lm.file_size(arpa, workers),
@@ -256,7 +305,7 @@ class LanguageModel:
         """The compact form of an n-gram model, with scores of so many bits."""
         from tallygram.ngram.compacting import compacted
 
-        require(2 <= bits <= 16, f"quantize takes from 2 to 16 bits; got {bits}")
+        require(bits in range(2, 17), f"quantize takes from 2 to 16 bits; got {bits!r}")
         with thread_pool(threads) as workers:
             trie = compacted(self.predictor.as_trie("quantised", workers), bits, workers)
         record = self.predictor.describe() | {"quantize": bits}
@@ -327,15 +376,21 @@ class LanguageModel:
             return lambda text: tokenizer.prepared(self._check.text(text))
         return tokenizer.preparer
 
+    def _after(self, prompt: str, cache: bool) -> Predictor:
+        """The predictor for a prompt's last line."""
+        self._check.text(prompt)
+        return prompted(self.tokenizer, self.predictor, prompt) if cache else self.predictor
+
     def _scored(
-        self, texts: Iterable[str], bos: bool, eos: bool, threads: int | None
+        self, texts: Iterable[str], scorer: Scorer, bos: bool, eos: bool, threads: int | None
     ) -> Iterator[Scored]:
         require(not isinstance(texts, str), "give a list of texts, or tallygram.read(path)")
 
         def score(block: Block) -> Scored:
-            return score_texts(self.tokenizer, self.predictor, self._check.block(block), bos, eos)
+            return score_texts(self.tokenizer, scorer, self._check.block(block), bos, eos)
 
-        with thread_pool(threads) as workers:
+        with thread_pool(threads) as pool:
+            workers = scorer.among(pool)
             if isinstance(texts, Corpus):
                 yield from workers.map(score, texts.blocks())
             else:

@@ -89,3 +89,8 @@ def log10_of_sum(logs: Sequence[Singles], weights: Sequence[float]) -> Singles:
     top = np.maximum(reduce(np.maximum, logs), np.float32(-1e30))
     terms = (np.float32(w) * exp10(part - top) for part, w in zip(logs, weights, strict=True))
     return log10(reduce(np.add, terms)) + top
+
+
+def sums_by(labels: Array, values: Array) -> Doubles:
+    """For each label from 0, the sum of its values."""
+    return np.bincount(labels, values).astype(np.float64)

@@ -12,6 +12,7 @@ from numba.extending import intrinsic
 # NumPy's casts, typed as kernels see their results. Arithmetic on unsigned values stays unsigned,
 # so kernels widen what they load.
 int64 = cast(Callable[[Any], int], np.int64)
+int32 = cast(Callable[[Any], int], np.int32)
 float32 = cast(Callable[[Any], float], np.float32)
 
 _BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
@@ -140,6 +141,22 @@ def float_bits(_: Any, value: Any) -> Any:
         )
 
     return types.int64(types.int64), emit
+
+
+@operation
+def rough_log2(_: Any, value: Any) -> Any:
+    """Of a float32 above 0, to within 0.0002, by operations that vectorise and round alike."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        single, bits = ir.FloatType(), builder.bitcast(arguments[0], _INT)
+        exponent = builder.sitofp(builder.sub(builder.ashr(bits, _INT(23)), _INT(127)), single)
+        fraction = builder.sitofp(builder.and_(bits, _INT(0x7FFFFF)), single)
+        fraction, total = builder.fmul(fraction, single(2.0**-23)), single(-0.0821307)
+        for coefficient in (single(0.3211890), single(-0.6777840), single(1.4387257), exponent):
+            total = builder.fadd(builder.fmul(total, fraction), coefficient)
+        return total
+
+    return types.float32(types.float32), emit
 
 
 @operation

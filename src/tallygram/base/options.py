@@ -2,7 +2,7 @@
 
 from tallygram.base.errors import require
 
-KINDS = ("ngram",)
+KINDS = ("ngram", "class", "ensemble")
 TOKENIZERS = ("word", "space", "char", "byte", "jieba", "bpe")
 NORMALIZATIONS = ("none", "nfc", "nfkc")
 CASES = ("lower", "upper")
@@ -25,11 +25,13 @@ COMPLETIONS = 5
 COMPLETION_TOKENS = 3
 LINE_TOKENS = 50
 BPE_TOKENS = 32_000
+CLASSES = 200
 
 MAX_ORDER = 64
 MAX_LINE_BYTES = 1 << 30
 MAX_TOKENS = (1 << 32) - 1
 MAX_BPE_TOKENS = 1_000_000
+MAX_CLASSES = 5_000
 MAX_COUNT = 1 << 53
 
 

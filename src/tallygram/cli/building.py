@@ -1,4 +1,4 @@
-"""The commands that make something of a corpus: train, count."""
+"""The commands that make something of a corpus: train, count, classes."""
 
 import time
 from collections.abc import Iterable
@@ -11,7 +11,7 @@ import click
 
 import tallygram
 from tallygram.base.errors import require
-from tallygram.base.options import ADD_K, KINDS, ORDER, SMOOTHINGS
+from tallygram.base.options import ADD_K, CLASSES, KINDS, ORDER, SMOOTHINGS
 from tallygram.cli import options
 from tallygram.cli.options import option
 from tallygram.cli.output import as_json, note, say, size
@@ -33,12 +33,8 @@ if TYPE_CHECKING:
 @option("--prune", str, "By order, drop n-grams seen at most this often, as in 0,0,1.", "0")
 @options.budget
 @option("--add-k", float, f"The k of add-k; by default {ADD_K}.")
-@option(
-    "--tune",
-    str,
-    "Held-out text to fit the discounts, or jelinek-mercer's weights, on.",
-    metavar="FILE",
-)
+@option("--tune", str, "Held-out text to fit discounts and weights on.", metavar="FILE")
+@option("--classes", str, "A word-to-class table, or synonyms a group a line.", metavar="FILE")
 @option("--vocab", str, "The tokens to know, one a line.", metavar="FILE")
 @option("--vocab-size", int, "Know at most this many tokens.")
 @option("--min-count", int, "Know only the tokens seen this often.", 1)
@@ -46,13 +42,14 @@ if TYPE_CHECKING:
 @options.threads
 def train(corpus: "Corpus", output: str, **choices: Any) -> None:
     """Train a model on text."""
-    started, others = time.perf_counter(), ("tune", "vocab", "tokenizer", "dictionary", "like")
+    started = time.perf_counter()
+    others = "tune", "vocab", "classes", "tokenizer", "dictionary", "like"
     check_output(output, [*corpus.paths, *map(choices.get, others)])
     with tallygram.progress():
         choices |= {"encoding": corpus.encoding, "field": corpus.field, "arpa": is_arpa(output)}
         model = tallygram.train(corpus, **choices)
         model.save(output, threads=choices["threads"])
-    summarize(model, output, started)
+    summarize(model, output, started, trained=True)
 
 
 @click.command()
@@ -75,6 +72,25 @@ def count(corpus: "Corpus", json: bool, **choices: Any) -> None:
         say(f"{' '.join(map(spelled, gram))}\t{times}" for gram, times in rows)
 
 
+@click.command()
+@click.option("-o", "--output", required=True, metavar="FILE", help="The table to write.")
+@options.reads_text
+@option("--count", int, "How many classes.", CLASSES)
+@options.tokenizing
+@options.counts
+@options.threads
+def classes(corpus: "Corpus", output: str, **choices: Any) -> None:
+    """Cluster words, and write each with its class."""
+    from tallygram.storage.atomic import replacing
+
+    check_output(output, [*corpus.paths, choices["tokenizer"], choices["dictionary"]])
+    with tallygram.progress():
+        table = tallygram.classes(corpus, **choices)
+    with replacing(output) as file:
+        file.writelines(f"{word}\t{number}\n".encode() for word, number in table.items())
+    note(f"{output}: {len(table):,} words in {len(set(table.values())):,} classes")
+
+
 def check_output(output: str, inputs: Iterable["FilePath | None"]) -> None:
     """Fail before the work if the output cannot be written, or is one of the inputs or globs."""
     from tallygram.storage.atomic import check_writable
@@ -93,12 +109,13 @@ def is_arpa(output: str) -> bool:
     return plain_suffix(output) == ".arpa"
 
 
-def summarize(model: "LanguageModel", output: str, started: float) -> None:
+def summarize(model: "LanguageModel", output: str, started: float, trained: bool = False) -> None:
     facts = model.info()
-    tokens = f"{facts['tokens']:,} tokens, " if "tokens" in facts else ""
+    tokens = f"{facts['tokens']:,} tokens, " if trained else ""
+    ngrams = f"{sum(facts['ngrams']):,} n-grams, " if facts.get("ngrams") else ""
     written = size(Path(output).stat().st_size)
     seconds = time.perf_counter() - started
-    note(f"{output}: {tokens}{sum(facts['ngrams']):,} n-grams, {written}, {seconds:.1f} s")
+    note(f"{output}: {tokens}{ngrams}{written}, {seconds:.1f} s")
     if is_arpa(output) and (needed := model.tokenizer.arpa_options()):
         flags = " ".join(f"--{option} {value}" for option, value in needed.items())
         note(f"ARPA holds no tokenizer: load this file with {flags}")

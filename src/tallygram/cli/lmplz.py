@@ -70,6 +70,7 @@ def _parser() -> "ArgumentParser":
         nargs="?",
         const="1",
         default="1",
+        type=str.lower,
         choices=_SWITCHES,
         metavar="0|1",
         help="0 gives <unk> all that the unigrams leave",

@@ -11,7 +11,7 @@ import click
 
 from tallygram import __version__
 from tallygram.base.errors import OptionError, TallygramError
-from tallygram.cli.building import count, train
+from tallygram.cli.building import classes, count, train
 from tallygram.cli.demo import demo
 from tallygram.cli.inspecting import info, tokenize, vocab
 from tallygram.cli.lmplz import lmplz
@@ -20,7 +20,7 @@ from tallygram.cli.querying import complete, evaluate, generate, predict, score
 from tallygram.cli.reworking import convert, mix, prune
 from tallygram.cli.tokenizers import tokenizer
 
-_BUILDING = (demo, train, count, convert, mix, prune, tokenizer, lmplz)
+_BUILDING = (demo, train, count, classes, convert, mix, prune, tokenizer, lmplz)
 _QUERYING = (score, evaluate, predict, complete, generate, tokenize, info, vocab)
 
 

@@ -36,8 +36,11 @@ def typed(_context: object, _parameter: object, text: str) -> str:
 
 text = click.argument("text", default="", callback=typed)
 threads = option("--threads", click.IntRange(1), "Threads to use; by default one a core.")
+cluster = option("--cluster", str, "Work on the Dask scheduler at this address.", metavar="ADDRESS")
 json = option("--json", bool, "Print JSON.")
 bos = option("--bos/--no-bos", bool, "Whether the text starts a sentence.", True)
+cache = option("--cache", bool, "Use the document so far, and not only the line.")
+plot = option("--plot", str, "Draw a chart, such as chart.png or chart.svg.", metavar="FILE")
 counts = option("--counts", bool, "Lines are text<TAB>count.")
 encoding = option("--encoding", str, "The text's encoding, if it is not UTF-8.")
 field = option("--field", str, "The JSONL field that holds the text; by default text.")

@@ -7,13 +7,16 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tallygram
+from tallygram.base.errors import require
 from tallygram.base.options import COMPLETION_TOKENS, COMPLETIONS, LINE_TOKENS, PREDICTIONS
 from tallygram.cli import options
+from tallygram.cli.building import check_output
 from tallygram.cli.options import option
-from tallygram.cli.output import as_json, note, report, say
+from tallygram.cli.output import as_json, note, report, say, table
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
+    from tallygram.tasks.explain import TokenScore
     from tallygram.tasks.generate import Step
     from tallygram.text.corpus import Corpus
 
@@ -24,6 +27,7 @@ if TYPE_CHECKING:
 @option("--explain", bool, "Add each token, with its score and the order matched.")
 @options.bos
 @option("--eos/--no-eos", bool, "Whether the text ends a sentence.", True)
+@options.cache
 @options.threads
 @options.json
 def score(
@@ -36,8 +40,8 @@ def score(
 ) -> None:
     """Print each line's log10 probability."""
     if explain:
-        for text in corpus:
-            say([_explained(lm, text, json, **ends)])
+        for rows in lm.explain_stream(corpus, **ends):
+            say([_explained(lm, rows, json)])
         return
     if corpus.paths == ("-",) and sys.stdin.isatty():
         threads = 1  # each line is answered before the next is read
@@ -49,15 +53,55 @@ def score(
 @click.command("eval")
 @options.opens_model
 @options.reads_text
+@options.cache
+@option("--by-order", bool, "Measure with each length of context.")
+@options.plot
 @options.threads
 @options.json
-def evaluate(lm: "LanguageModel", corpus: "Corpus", threads: int | None, json: bool) -> None:
+def evaluate(
+    lm: "LanguageModel",
+    corpus: "Corpus",
+    by_order: bool,
+    plot: str | None,
+    json: bool,
+    **choices: Any,
+) -> None:
     """Measure perplexity and its companions."""
-    with tallygram.progress():
-        evaluation = lm.evaluate(corpus, threads=threads)
-    if evaluation.perplexity is None:
+    require(by_order or not plot, "--plot is for --by-order")
+    if not lm.predictor.normalized:
         note("stupid back-off's scores are not probabilities, so it has no perplexity")
+    if by_order:
+        require(not choices.pop("cache"), "give --by-order or --cache, not both")
+        return _evaluate_by_order(lm, corpus, plot, json, **choices)
+    with tallygram.progress():
+        evaluation = lm.evaluate(corpus, **choices)
     report(asdict(evaluation), json)
+
+
+def _evaluate_by_order(
+    lm: "LanguageModel", corpus: "Corpus", plot: str | None, json: bool, threads: int | None
+) -> None:
+    from tallygram.recipes.charts import check_chart, plot_orders
+
+    if plot:
+        check_chart(plot)
+        check_output(plot, corpus.paths)
+    with tallygram.progress():
+        rows = lm.evaluate_by_order(corpus, threads=threads)
+    if json:
+        say([as_json([{"order": n, **asdict(row)} for n, row in enumerate(rows, 1)])])
+    else:
+        cells = [
+            [
+                str(n),
+                f"{row.perplexity:.2f}" if row.perplexity else "-",
+                f"{row.matched_length:.2f}",
+            ]
+            for n, row in enumerate(rows, 1)
+        ]
+        say(table([["order", "perplexity", "matched length"], *cells]))
+    if plot:
+        plot_orders(rows, plot)
 
 
 @click.command()
@@ -65,6 +109,7 @@ def evaluate(lm: "LanguageModel", corpus: "Corpus", threads: int | None, json: b
 @options.text
 @option("-k", int, "How many.", PREDICTIONS)
 @options.bos
+@options.cache
 @options.json
 def predict(lm: "LanguageModel", json: bool, **choices: Any) -> None:
     """Print the likeliest next tokens."""
@@ -82,6 +127,7 @@ def predict(lm: "LanguageModel", json: bool, **choices: Any) -> None:
 @option("--max-tokens", int, f"By default {COMPLETION_TOKENS}, or with --whole {LINE_TOKENS}.")
 @option("--whole", bool, "Finished lines only.")
 @options.bos
+@options.cache
 @options.json
 def complete(lm: "LanguageModel", json: bool, **choices: Any) -> None:
     """Print the likeliest ways to go on from a text."""
@@ -106,6 +152,7 @@ def complete(lm: "LanguageModel", json: bool, **choices: Any) -> None:
 @option("--seed", click.IntRange(0), "The same seed gives the same text.")
 @option("--trace", bool, "Print each step's context, probability and token.")
 @options.bos
+@options.cache
 @options.json
 def generate(
     lm: "LanguageModel", n: int, seed: int | None, trace: bool, json: bool, **choices: Any
@@ -126,8 +173,7 @@ def generate(
         say([as_json(results)])
 
 
-def _explained(lm: "LanguageModel", text: str, json: bool, bos: bool, eos: bool) -> str:
-    rows = lm.explain(text, bos, eos)
+def _explained(lm: "LanguageModel", rows: "list[TokenScore]", json: bool) -> str:
     total = sum(row.score for row in rows)
     if json:
         return as_json({"score": total, "tokens": [row._asdict() for row in rows]})

@@ -1,7 +1,7 @@
 """The commands that make a model of finished ones: convert, mix, prune."""
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -91,7 +91,7 @@ def prune(model: str, output: str, **choices: Any) -> None:
 
 
 def _rework(
-    sources: Iterable[str],
+    sources: Sequence[str],
     output: str,
     others: list[str | None],
     choices: dict[str, Any],
@@ -99,12 +99,17 @@ def _rework(
     encoding: str | None = None,
 ) -> "LanguageModel":
     """Load, change, save. The options for loading alone are taken out of `choices`."""
+    from tallygram.text.corpus import is_foreign_model
+
     started, loading = time.perf_counter(), options.arpa_choices(choices)
     threads = choices["threads"]
     check_output(output, [*sources, *others, loading["tokenizer"], loading["dictionary"]])
     with tallygram.progress():
-        loading |= {"encoding": encoding, "threads": threads}
-        model = change(*(tallygram.load(source, **loading) for source in sources))
+        loading["encoding"] = encoding
+        bare = [source for source in sources if is_foreign_model(source)] or sources
+        given = (loading if source in bare else {} for source in sources)
+        models = zip(sources, given, strict=True)
+        model = change(*(tallygram.load(path, threads=threads, **how) for path, how in models))
         model.save(output, threads=threads)
     summarize(model, output, started)
     return model

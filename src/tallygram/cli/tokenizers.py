@@ -60,7 +60,7 @@ def train(corpus: "Corpus", output: str, trace: bool, **choices: Any) -> None:
 @options.dictionary
 @options.encoding
 @options.field
-@option("--plot", str, "Draw a chart, such as chart.png or chart.svg.", metavar="FILE")
+@options.plot
 @options.json
 def compare(plot: str | None, json: bool, **choices: Any) -> None:
     """Measure tokenizers on held-out text."""

@@ -1,12 +1,13 @@
 """Counts n-grams: within a shard, rows that share n - 1 tokens are sorted by the next."""
 
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Doubles, Ids, Indices, Octets, Singles, Spool
+from tallygram.base.arrays import Array, Doubles, Ids, Indices, Octets, Singles, Spool, offsets_of
 from tallygram.base.intrinsics import address_of, below, int64, prefetch, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
@@ -42,36 +43,50 @@ class Counts:
     kinds: Octets | None = None  # which discount each takes, if not that of its count
 
 
+class Rows:
+    """Some places in a corpus, sorted and grouped by the columns that they have been given."""
+
+    def __init__(self, corpus: NumberedCorpus, positions: Ids) -> None:
+        count = len(positions)
+        self._weights = corpus.weights[positions] if len(corpus.weights) else UNWEIGHTED
+        self._keys, self._owners = np.arange(count), np.zeros(count, np.uint32)
+        self._bounds, self._spare = np.array([0, count]), np.empty(count, np.int64)
+        self._last_seen, self._stamp = np.zeros(len(corpus.counts), np.uint32), np.ones(1, np.int64)
+
+    def split(self, column: Ids, befores: Ids) -> Nodes:
+        """Split each group by one more column. Rows that have </s> there then drop out."""
+        keys = self._keys = self._keys[: self._bounds[-1]]
+        _fetch(column, keys)
+        sort_groups(keys, self._bounds, self._spare)
+        fanouts, words = np.zeros(len(self._bounds) - 1, np.uint32), np.empty(len(keys), np.uint32)
+        counts, adjusted, bounds = np.empty((3, len(keys) + 1), np.int64)
+        rows = keys, self._owners, befores, self._weights, self._last_seen, int(self._stamp[0])
+        size = _scan(*rows, fanouts, words, counts, adjusted, bounds)
+        self._bounds = bounds[: size + 1]
+        self._stamp += size
+        return Nodes(fanouts, words[:size], counts[:size], adjusted[:size])
+
+    def keeping(self, groups: Array) -> "Rows":
+        """A copy with only the groups that this marks."""
+        rows, sizes = copy(self), np.diff(self._bounds)
+        rows._keys = self._keys[: self._bounds[-1]][np.repeat(groups, sizes)]
+        rows._owners = np.repeat(np.arange(groups.sum(), dtype=np.uint32), sizes[groups])
+        rows._bounds = offsets_of(sizes[groups])
+        return rows
+
+
+def columns_at(ids: Ids, positions: Ids, first: int, count: int) -> Ids:
+    """Row j has the tokens at `positions + first + j`. Outside the corpus they are </s>."""
+    columns = np.empty((count, len(positions)), np.uint32)
+    _gather(ids, positions, first, count, columns.reshape(-1))
+    return columns
+
+
 def count_shard(corpus: NumberedCorpus, positions: Ids, order: int) -> Iterator[Nodes]:
     """The n-grams that start at these positions, an order at a time."""
-    rows = len(positions)
-    columns = np.empty((order + 1, rows), np.uint32)  # the token before, then those from here on
-    _gather(corpus.ids, positions, order, columns.reshape(-1))
-    weights = corpus.weights[positions] if len(corpus.weights) else UNWEIGHTED
-    keys, owners, spare = np.arange(rows), np.zeros(rows, np.uint32), np.empty(rows, np.int64)
-    last_seen = np.zeros(len(corpus.counts), np.uint32)
-    bounds, stamp = np.array([0, rows]), 1
-    for column in columns[1:]:
-        keys = keys[: bounds[-1]]
-        _fetch(column, keys)
-        sort_groups(keys, bounds, spare)
-        fanouts, words = np.zeros(len(bounds) - 1, np.uint32), np.empty(len(keys), np.uint32)
-        counts, adjusted, bounds = np.empty((3, len(keys) + 1), np.int64)
-        size = _scan(
-            keys,
-            owners,
-            columns[0],
-            weights,
-            last_seen,
-            stamp,
-            fanouts,
-            words,
-            counts,
-            adjusted,
-            bounds,
-        )
-        yield Nodes(fanouts, words[:size], counts[:size], adjusted[:size])
-        bounds, stamp = bounds[: size + 1], stamp + size
+    befores, *columns = columns_at(corpus.ids, positions, -1, order + 1)
+    rows = Rows(corpus, positions)
+    return (rows.split(column, befores) for column in columns)
 
 
 def count_corpus(
@@ -147,17 +162,15 @@ def histogram(counts: Singles) -> Indices:
 
 
 @kernel
-def _gather(ids: Ids, positions: Ids, order: int, columns: Ids) -> None:
-    """Column j gets the tokens at `positions + j - 1`. Before the first comes </s>."""
+def _gather(ids: Ids, positions: Ids, first: int, count: int, columns: Ids) -> None:
     rows, last, cells = len(positions), len(ids) - 1, raw(columns)
     for row in range(rows):
-        ahead = address_of(ids) + 4 * int64(raw(positions)[min(row + _LOOKAHEAD, rows - 1)])
-        prefetch(ahead - 4)
-        prefetch(ahead + 4 * order - 4)
-        position = int64(raw(positions)[row])
-        cells[row] = ids[position - 1]
-        for j in range(order):
-            cells[(j + 1) * rows + row] = raw(ids)[min(position + j, last)]
+        ahead = int64(raw(positions)[min(row + _LOOKAHEAD, rows - 1)]) + first
+        prefetch(address_of(ids) + 4 * ahead)
+        prefetch(address_of(ids) + 4 * (ahead + count - 1))
+        position = int64(raw(positions)[row]) + first
+        for j in range(count):
+            cells[j * rows + row] = raw(ids)[min(position + j, last) if position + j >= 0 else last]
 
 
 @kernel

@@ -6,17 +6,19 @@ the top and bottom of that back-off, and q the suffix's probability, the model m
     F(h) [p log(p / (new q)) + left log(left / room / new)],  new = (left + p) / (room + q)
 """
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tallygram.base.arrays import Array, Ids, Singles, exp10, slices
+from tallygram.base.arrays import Array, Ids, Singles, exp10, log10, slices
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.balancing import LEAST, Piece, balanced, balanced_unigrams, deepen
 from tallygram.ngram.links import CHUNK, Chunk, Links
 from tallygram.ngram.trie import Trie
+from tallygram.storage.floats import Floats
 from tallygram.tokenizers.lookup import START
 
 Mask = NDArray[np.bool_]
@@ -49,6 +51,20 @@ def gains_of(
     for order, level in enumerate(links, 2):
         workers.run(partial(weigh, order), level.chunks)
     return gains
+
+
+def marginalised(trie: Trie, links: list[Links], frequencies: list[Singles], order: int) -> Trie:
+    """With this order's probabilities fit to be the top's: F(h w) / F(h). `restricted` must follow.
+
+    Kneser-Ney's lower orders only serve to back off to, and by themselves predict badly.
+    """
+    level = trie.levels[order - 1]
+    contexts = frequencies[order - 2][links[order - 2].prefixes] if order > 1 else 1
+    with np.errstate(divide="ignore", invalid="ignore"):
+        scores = log10(frequencies[order - 1] / contexts)
+    scores = np.where(np.isfinite(scores), np.minimum(scores, 0), level.probabilities[:])
+    level = replace(level, probabilities=Floats(scores))
+    return Trie((*trie.levels[: order - 1], level, *trie.levels[order:]))
 
 
 def allowed_by(trie: Trie, links: list[Links], words: Mask, workers: Workers) -> list[Mask]:

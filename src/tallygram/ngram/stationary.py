@@ -25,6 +25,7 @@ from tallygram.tokenizers.lookup import END, START
 
 _TOLERANCE = 2e-3  # of the change in the unigrams' F, summed
 _MOST_ROUNDS = 40
+_LEAST_MASS = np.float32(1e-30)
 _LOOKAHEAD = 24
 
 # A context's record. What stands in each sum above is added up in the last two.
@@ -58,7 +59,9 @@ def context_frequencies(trie: Trie, links: list[Links], workers: Workers) -> lis
         sums = records[0].reshape(-1, _FIELDS)[:, _F_SUM:]
         found = np.maximum((reached[0] * backoffs).sum() * chances + sums[:, 0], 0)
         reached[0] = _restarted(np.maximum(found - sums[:, 1], 0), found[END])
-        sums[:], total = 0, found.sum()
+        sums[:], total = 0, max(found.sum(), _LEAST_MASS)
+        for masses in reached if not 1e-2 < total < 1e2 else ():  # some models do not sum to 1
+            masses /= total
         unigrams, change = found / total, np.abs(found / total - unigrams).sum()
         if not change > _TOLERANCE:
             break

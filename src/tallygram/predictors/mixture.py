@@ -1,17 +1,19 @@
 """A linear mixture of any predictors, computed at each query.
 
-It has all their words. A part gives zero to a word that it lacks, and reads it as <unk>.
+It has all their words. A part gives zero to a word that it lacks, and reads it as <unk>. A part may
+also read many words as one, their class, whose probability they then share.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Octets, Singles, exp10, log10_of_sum
+from tallygram.base.arrays import Doubles, Ids, Octets, Singles, exp10, log10_of_sum
 from tallygram.predictors.predictor import Predictor, State, Step, predictor_from_tree
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import START, UNKNOWN
@@ -21,105 +23,166 @@ _TOLERANCE = 1e-7
 _MOST_ROUNDS = 1000
 
 
+@dataclass(frozen=True, eq=False)
+class Part:
+    predictor: Predictor
+    ids: Ids  # its id of every word, UNKNOWN for one that it lacks
+    shares: Singles | None = None  # log10 p(word | id), if its ids are classes
+
+    @classmethod
+    def whole(cls, predictor: Predictor) -> Self:
+        return cls(predictor, np.arange(predictor.size, dtype=np.uint32))
+
+    @cached_property
+    def charges(self) -> Singles:
+        """What each word adds to the score of its id."""
+        if self.shares is not None:
+            return self.shares
+        charges = np.where(self.ids == UNKNOWN, -np.inf, 0).astype(np.float32)
+        charges[UNKNOWN] = 0
+        return charges
+
+    def score(self, ids: Ids, bos: bool) -> tuple[Singles, Octets]:
+        """A match of classes is no match of words, so it has no order."""
+        (scores, orders), charges = (
+            self.predictor.score(self.ids.take(ids), bos),
+            self.charges.take(ids),
+        )
+        return scores + charges, orders * ((charges == 0) & (self.shares is None))
+
+
 class MixturePredictor(Predictor):
     kind = "mixture"
     state_type = tuple  # of the parts' states, or empty if they all are
 
-    def __init__(
-        self, parts: Sequence[Predictor], own_ids: Sequence[Ids], weights: Sequence[float]
-    ) -> None:
-        """`own_ids` has for each part its id of every word, UNKNOWN for one that it lacks."""
-        self.parts, self.own_ids, self.weights = list(parts), list(own_ids), list(weights)
-        self._penalties = [
-            np.where(ids == UNKNOWN, -np.inf, 0).astype(np.float32) for ids in own_ids
-        ]
-        for part, ids, penalties, _ in zip(parts, own_ids, self._penalties, weights, strict=True):
-            if ids.dtype != np.uint32 or ids.shape != (self.size,) or ids.max() >= part.size:
+    def __init__(self, parts: Sequence[Part], weights: Sequence[float]) -> None:
+        self.parts, self.weights = list(parts), list(weights)
+        for part, _ in zip(parts, weights, strict=True):
+            fits = part.ids.shape == part.charges.shape == (self.size,)
+            if not fits or part.ids.dtype != np.uint32 or part.ids.max() >= part.predictor.size:
                 raise ValueError("a part's ids do not fit it")
-            penalties[UNKNOWN] = 0
-        self._empty = tuple(part.start(False) for part in parts)
+        self._empty = tuple(part.predictor.start(False) for part in parts)
 
     def fitted(self, ids: Ids) -> Self:
-        """With the weights that make some sentences likeliest, by expectation-maximisation."""
-        scores = np.array([scores for scores, _ in self._scores(ids, True)])[:, ids != START]
-        scores = scores[:, scores.max(axis=0) > -np.inf]
-        chances = exp10(scores - scores.max(axis=0)).astype(np.float64)
-        weights = np.array(self.weights)
-        for _ in range(_MOST_ROUNDS if chances.size else 0):
-            shares = np.maximum(
-                weights * (chances / (weights @ chances)).mean(axis=1), _LEAST_WEIGHT
-            )
-            weights, change = shares / shares.sum(), np.abs(shares / shares.sum() - weights).max()
-            if change < _TOLERANCE:
-                break
-        return type(self)(self.parts, self.own_ids, weights.tolist())
+        """With the weights that make some sentences likeliest."""
+        return type(self)(self.parts, best_weights(chances_of(self.parts, ids, ids != START))[0])
 
     @property
     def size(self) -> int:
-        return len(self.own_ids[0])
+        return len(self.parts[0].ids)
 
     @property
     def order(self) -> int:
-        return max(part.order for part in self.parts)
+        return max(part.predictor.order for part in self.parts)
 
     @cached_property
     def step(self) -> Step:
-        tables = zip(self.parts, self.own_ids, self.weights, strict=True)
-        parts = [(part.step, ids.data, weight) for part, ids, weight in tables]
+        parts = [
+            (part.predictor.step, part.ids.data, part.charges.data, part.shares is None, weight)
+            for part, weight in zip(self.parts, self.weights, strict=True)
+        ]
 
         def step(state: tuple[State, ...], token: int) -> tuple[float, int, State]:
             chance, longest, after = 0.0, 0, []
-            for (advance, ids, weight), own in zip(parts, state or self._empty, strict=True):
+            for (advance, ids, charges, of_words, weight), own in zip(
+                parts, state or self._empty, strict=True
+            ):
                 score, order, own = advance(own, ids[token])
                 after.append(own)
-                if ids[token] != UNKNOWN or token == UNKNOWN:
-                    chance, longest = chance + weight * 10.0**score, max(longest, order)
+                chance += weight * 10.0 ** (score + charges[token])
+                if of_words and order > longest and not charges[token]:
+                    longest = order
             return math.log10(chance) if chance else -math.inf, longest, _joined(after)
 
         return step
 
     def follow(self, state: State, ids: Ids) -> State:
-        parts = zip(self.parts, self._states(state), self.own_ids, strict=True)
-        return _joined([part.follow(own, own_ids[ids]) for part, own, own_ids in parts])
+        return _joined([part.predictor.follow(own, part.ids[ids]) for part, own in self._in(state)])
 
     def memory(self, state: State) -> int:
-        return max(p.memory(own) for p, own in zip(self.parts, self._states(state), strict=True))
+        return max(part.predictor.memory(own) for part, own in self._in(state))
 
     def distribution(self, state: State) -> Singles:
-        parts = zip(self.parts, self._states(state), self.own_ids, self._penalties, strict=True)
-        scores = [part.distribution(own).take(ids) + lacking for part, own, ids, lacking in parts]
+        scores = [
+            p.predictor.distribution(own).take(p.ids) + p.charges for p, own in self._in(state)
+        ]
         return log10_of_sum(scores, self.weights)
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
-        scores, orders = zip(*self._scores(ids, bos), strict=True)
+        scores, orders = zip(*(part.score(ids, bos) for part in self.parts), strict=True)
         mixed = log10_of_sum(scores, self.weights)
         mixed[ids == START] = 0
         return mixed, np.maximum.reduce(orders)
 
     def describe(self) -> Tree:
-        parts = [part.describe() for part in self.parts]
-        sizes = zip_longest(*(part.get("ngrams", ()) for part in parts), fillvalue=0)
-        kinds = {"parts": [part.kind for part in self.parts], "weights": self.weights}
-        return {"order": self.order, "ngrams": list(map(sum, sizes)), **kinds}
+        facts = [part.predictor.describe() for part in self.parts]
+        sizes = zip_longest(*(fact.get("ngrams", ()) for fact in facts), fillvalue=0)
+        names = list(map(_name, self.parts, facts))
+        return {
+            "order": self.order,
+            "ngrams": list(map(sum, sizes)),
+            "parts": names,
+            "weights": self.weights,
+        }
 
     def tree(self) -> Tree:
-        parts = [{"kind": part.kind, "predictor": part.tree()} for part in self.parts]
-        return {"parts": parts, "ids": self.own_ids, "weights": self.weights}
+        parts = [
+            {
+                "kind": p.predictor.kind,
+                "predictor": p.predictor.tree(),
+                "ids": p.ids,
+                "shares": p.shares,
+            }
+            for p in self.parts
+        ]
+        return {"parts": parts, "weights": self.weights}
 
     @classmethod
     def from_tree(cls, tree: Tree) -> Self:
-        return cls(list(map(predictor_from_tree, tree["parts"])), tree["ids"], tree["weights"])
+        parts = [Part(predictor_from_tree(p), p["ids"], p["shares"]) for p in tree["parts"]]
+        return cls(parts, tree["weights"])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.parts, self.own_ids, self.weights)
+        return type(self), (self.parts, self.weights)
 
-    def _states(self, state: State) -> tuple[State, ...]:
-        return self.checked(state) or self._empty
+    def _in(self, state: State) -> Iterator[tuple[Part, State]]:
+        return zip(self.parts, self.checked(state) or self._empty, strict=True)
 
-    def _scores(self, ids: Ids, bos: bool) -> Iterator[tuple[Singles, Octets]]:
-        for part, own_ids, penalties in zip(self.parts, self.own_ids, self._penalties, strict=True):
-            (scores, orders), lacking = part.score(own_ids.take(ids), bos), penalties.take(ids)
-            yield scores + lacking, orders * (lacking == 0)
+
+class ClassPredictor(MixturePredictor):
+    """A word n-gram model and n-gram models of its words' classes."""
+
+    kind = "class"
+
+
+class EnsemblePredictor(MixturePredictor):
+    """The same, and models whose contexts back off from a word to its class."""
+
+    kind = "ensemble"
+
+
+def chances_of(parts: Sequence[Part], ids: Ids, counted: np.typing.NDArray[np.bool_]) -> Doubles:
+    """By part and by counted token, in proportion to its probability."""
+    scores = np.array([part.score(ids, True)[0] for part in parts])[:, counted]
+    scores = scores[:, scores.max(axis=0) > -np.inf]
+    return exp10(scores - scores.max(axis=0)).astype(np.float64)
+
+
+def best_weights(chances: Doubles, rounds: int = _MOST_ROUNDS) -> tuple[list[float], float]:
+    """By expectation-maximisation; and the mean natural logarithm of the chances so mixed."""
+    weights, tokens = np.full(len(chances), 1 / len(chances)), chances.shape[1]
+    for _ in range(rounds if tokens else 0):
+        shares = np.maximum(weights * (chances @ (1 / (weights @ chances))) / tokens, _LEAST_WEIGHT)
+        weights, change = shares / shares.sum(), np.abs(shares / shares.sum() - weights).max()
+        if change < _TOLERANCE:
+            break
+    return weights.tolist(), float(np.log(weights @ chances).sum() / max(tokens, 1))
+
+
+def _name(part: Part, facts: Tree) -> str:
+    if part.shares is not None:
+        return f"class-{part.predictor.size - 3}"
+    return f"factored-{facts['classes']}" if "classes" in facts else part.predictor.kind
 
 
 def _joined(states: list[State]) -> State:

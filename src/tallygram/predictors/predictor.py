@@ -19,7 +19,13 @@ State = Hashable  # immutable and picklable; equal when the history that still m
 Step = Callable[[Any, int], tuple[float, int, State]]
 Ranking = tuple[list[int], list[float]]  # ids and their scores, best first
 
-_CLASSES = {"ngram": "NgramPredictor", "mixture": "MixturePredictor"}
+_CLASSES = {
+    "ngram": "ngram.NgramPredictor",
+    "mixture": "mixture.MixturePredictor",
+    "class": "mixture.ClassPredictor",
+    "ensemble": "mixture.EnsemblePredictor",
+    "factored": "factored.FactoredPredictor",
+}
 
 
 class Predictor(ABC):
@@ -117,6 +123,14 @@ class Predictor(ABC):
         """The sum of `score`."""
         return float(self.score(ids, bos)[0].sum(dtype=np.float64))
 
+    @cached_property
+    def reader(self) -> "Reader":
+        """The same model at the start of a document, every line of which it will remember."""
+        from tallygram.predictors.cache import CachePredictor
+
+        self.require_probabilities("given a cache")
+        return CachePredictor.over(self)
+
     def as_trie(self, purpose: str, workers: Workers) -> Trie:
         """Its n-grams with their words, or an error that says why it cannot be `purpose`."""
         raise TallygramError(f"only an n-gram model can be {purpose}; this is a {self.kind} model")
@@ -137,9 +151,30 @@ class Predictor(ABC):
         return self.from_tree, (self.tree(),)
 
 
+class Reader(Predictor):
+    """A predictor part-way through a document. `start` and `score` go on from there."""
+
+    @abstractmethod
+    def read(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets, Self]:
+        """`score`, and the reader that has read these sentences too."""
+
+    def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
+        return self.read(ids, bos)[:2]
+
+    def describe(self) -> Tree:
+        return {}
+
+    def tree(self) -> Tree:
+        raise TypeError("a reader is not saved; its model is")
+
+    @classmethod
+    def from_tree(cls, tree: Tree) -> Self:
+        raise TypeError("a reader is not saved; its model is")
+
+
 def predictor_from_tree(tree: Tree) -> Predictor:
-    """Each kind is in the module of its name, which is imported only if a model needs it."""
-    name, module = _CLASSES[tree["kind"]], f"tallygram.predictors.{tree['kind']}"
+    """A kind's module is imported only if a model needs it."""
+    module, _, name = f"tallygram.predictors.{_CLASSES[tree['kind']]}".rpartition(".")
     return getattr(import_module(module), name).from_tree(tree["predictor"])
 
 

@@ -1,12 +1,18 @@
 """Charts, by Matplotlib."""
 
-from typing import Any
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
 from tallygram.base.errors import require
 from tallygram.base.extras import optional
-from tallygram.recipes.comparing import Comparison
 from tallygram.storage.atomic import FilePath, plain_suffix, replacing
 
+if TYPE_CHECKING:
+    from tallygram.recipes.comparing import Comparison
+    from tallygram.tasks.evaluate import Evaluation
+
+_BLUE = "#3b6fb6"
 _FORMATS = (".png", ".svg", ".pdf")
 
 
@@ -16,7 +22,7 @@ def check_chart(path: FilePath) -> None:
     optional("matplotlib", "plot")
 
 
-def plot_comparison(comparison: Comparison, path: FilePath) -> None:
+def plot_comparison(comparison: "Comparison", path: FilePath) -> None:
     rows, characters = comparison.tokenizers, comparison.characters
     names = [row.tokenizer for row in rows]
     sizes = [row.huffman_bits for row in rows] + list(comparison.encoding_bits.values())
@@ -31,20 +37,41 @@ def plot_comparison(comparison: Comparison, path: FilePath) -> None:
         "N-gram model, bits a byte": (names, [row.bits_per_byte for row in rows]),
     }
     panels = {title: panel for title, panel in panels.items() if panel[1]}
-    size = 3.2 * len(panels), 2 + 0.3 * len(rows)
+    heading = "Tokenizers on held-out text (shorter bars are better)"
+    with _chart(path, heading, list(panels), 2 + 0.3 * len(rows)) as plots:
+        for axes, (labels, values) in zip(plots, panels.values(), strict=True):
+            _bars(axes, labels, values, len(rows))
+
+
+def plot_orders(rows: "list[Evaluation]", path: FilePath) -> None:
+    panels = {
+        "Perplexity": [row.perplexity for row in rows],
+        "Mean length of the matched n-gram": [row.matched_length for row in rows],
+    }
+    orders = range(1, len(rows) + 1)
+    with _chart(path, "How far back context helps", list(panels), 3) as plots:
+        for axes, values in zip(plots, panels.values(), strict=True):
+            axes.plot(orders, values, "o-", color=_BLUE)
+            axes.set(xlabel="Order", xticks=orders[:: len(rows) // 12 + 1], ylim=(0, None))
+            axes.spines[["top", "right"]].set_visible(False)
+
+
+@contextmanager
+def _chart(path: FilePath, heading: str, titles: list[str], height: float) -> Iterator[list[Any]]:
+    """A row of panels, which is saved when they have been drawn."""
+    size = max(3.2 * len(titles), 7), height
     figure = optional("matplotlib.figure", "plot").Figure(size, layout="constrained")
-    figure.suptitle("Tokenizers on held-out text (shorter bars are better)")
-    for axes, (title, (labels, values)) in zip(
-        figure.subplots(1, len(panels)), panels.items(), strict=True
-    ):
-        _bars(axes, labels, values, len(rows))
+    figure.suptitle(heading)
+    plots = list(figure.subplots(1, len(titles), squeeze=False)[0])
+    for axes, title in zip(plots, titles, strict=True):
         axes.set_title(title, fontsize=10)
+    yield plots
     with replacing(path) as file:
         figure.savefig(file, format=plain_suffix(path)[1:], dpi=150)
 
 
 def _bars(axes: Any, labels: list[str], values: list[float], coloured: int) -> None:
-    colours = ["#3b6fb6" if i < coloured else "#b0b4ba" for i in range(len(values))]
+    colours = [_BLUE if i < coloured else "#b0b4ba" for i in range(len(values))]
     axes.bar_label(axes.barh(range(len(values)), values, color=colours), fmt="%.3g", padding=3)
     axes.set_yticks(range(len(values)), labels, parse_math=False)
     axes.set(xticks=[], xlim=(0, 1.25 * max(values) or 1))

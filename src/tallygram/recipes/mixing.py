@@ -5,20 +5,22 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from tallygram.base.errors import OptionError, TallygramError, require
+from tallygram.base.errors import OptionError, TallygramError, excerpt, require
 from tallygram.base.workers import thread_pool
 from tallygram.model import LanguageModel
 from tallygram.ngram.merging import merge
-from tallygram.predictors.mixture import MixturePredictor
+from tallygram.predictors.mixture import MixturePredictor, Part
 from tallygram.predictors.ngram import NgramPredictor
 from tallygram.recipes.loading import load
 from tallygram.storage.atomic import FilePath
+from tallygram.storage.container import Tree
 from tallygram.tasks.held_out import held_out_blocks, held_out_ids
 from tallygram.tasks.mismatch import Checker
 from tallygram.text.corpus import Source
 from tallygram.tokenizers.tokenizer import Tokenizer
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
+_SAMPLE = 200
 _ROUNDING = 0.011  # of the weights' sum, so that 0.33 three times will do
 
 
@@ -51,18 +53,22 @@ def mix(
     union = _union([vocabularies[i] for i in used])
     tokenizer = tokenizer.with_vocabulary(union)
     own_ids = [vocabularies[i].ids(union.text, union.spans) for i in used]
-    mixture = MixturePredictor([parts[i].predictor for i in used], own_ids, shares[used].tolist())
-    history = {"tokenizer_assumed": True} if all(part.tokenizer_assumed for part in parts) else {}
+    predictors = [parts[i].predictor for i in used]
+    mixture = MixturePredictor(list(map(Part, predictors, own_ids)), shares[used].tolist())
+    assumed = all(part.tokenizer_assumed for part in parts)
+    history: Tree = {"tokenizer_assumed": True} if assumed else {}
     if held_out:
         mixture = mixture.fitted(
-            held_out_ids(map(Checker(union if history else None).block, held_out), tokenizer)
+            held_out_ids(map(Checker(union if assumed else None).block, held_out), tokenizer)
         )
-    if exact or not all(isinstance(part, NgramPredictor) for part in mixture.parts):
+    shares[used] = mixture.weights
+    history["weights"] = shares.tolist()
+    if exact or not all(isinstance(part, NgramPredictor) for part in predictors):
         return LanguageModel(tokenizer, mixture, history)
     with thread_pool(threads) as workers:
-        tries = [part.as_trie("mixed", workers) for part in mixture.parts]
+        tries = [part.as_trie("mixed", workers) for part in predictors]
         trie = merge(tries, own_ids, mixture.weights, workers)
-    return LanguageModel(tokenizer, NgramPredictor(trie, {"weights": mixture.weights}), history)
+    return LanguageModel(tokenizer, NgramPredictor(trie, {}), history)
 
 
 def weights_for(weights: str | Sequence[float] | None, parts: int) -> np.typing.NDArray[np.float64]:
@@ -87,13 +93,26 @@ def _common_tokenizer(parts: list[LanguageModel]) -> tuple[Tokenizer, list[Vocab
         tokenizer = part.tokenizer
         if part.tokenizer_assumed:
             tokenizer = chosen.with_arpa_words(tokenizer.own, f"model {number}")
+            _check_spelling(part, chosen.own, number)
         elif not tokenizer.splits_like(chosen):
             raise TallygramError(
-                f"model {number} has another tokenizer or normalisation ({tokenizer.summary}) than "
-                f"an earlier one ({chosen.summary}); train one with --like the other"
+                f"model {number} ({tokenizer.summary}) differs from another ({chosen.summary}) in "
+                "its tokenizer, dictionary or normalisation; train one with --like the other"
             )
         vocabularies.append(tokenizer.own)
     return chosen, vocabularies
+
+
+def _check_spelling(part: LanguageModel, others: Vocabulary, number: int) -> None:
+    """Refuse a model whose commonest words the others know only in another case, or unmarked."""
+    words = [word for word, _ in part.predict("", _SAMPLE, bos=False) if word not in others]
+    bare = (word.lstrip("Ġ▁") for word in words)
+    respelled = [word for word in bare if word.lower() in others or word.upper() in others]
+    if len(respelled) > _SAMPLE // 4:
+        raise TallygramError(
+            f"model {number} spells words another way than the others do, as in "
+            f"{excerpt(words[0])}; train those with --like it, or name its --tokenizer"
+        )
 
 
 def _union(vocabularies: list[Vocabulary]) -> Vocabulary:

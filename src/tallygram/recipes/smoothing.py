@@ -13,11 +13,13 @@ from tallygram.base.workers import Workers
 from tallygram.ngram.counting import Counts
 from tallygram.ngram.estimation import estimate, keep_only_sentence_starts
 from tallygram.ngram.links import Links, links_of
-from tallygram.ngram.smoothers import rule_for
+from tallygram.ngram.smoothers import Rule, rule_for
 from tallygram.ngram.trie import Trie
 from tallygram.ngram.tuning import default_shares, fitted_shares
 from tallygram.predictors.ngram import NgramPredictor
 from tallygram.storage.container import Tree
+
+TUNABLE = ("kneser-ney", "jelinek-mercer")
 
 
 class _Draft(NamedTuple):
@@ -32,6 +34,7 @@ class Smoothing:
     name: str
     thresholds: list[int]
     add_k: float | None
+    fitted: Tree | None = None  # the record of a tuned model, whose constants to take
 
     def __post_init__(self) -> None:
         require_one_of("smoothing", self.name, options.SMOOTHINGS)
@@ -62,17 +65,22 @@ class Smoothing:
             pseudo = float(record["add_k"] * (words - 1))
         elif self.name == "jelinek-mercer" and held_out is not None:
             record["weights"] = shares = fitted_shares(orders, held_out)
+        elif self.name == "jelinek-mercer" and self.fitted:
+            record["weights"] = shares = self.fitted["weights"]
         elif self.name == "jelinek-mercer":
             record["weights"] = shares = default_shares(orders)
         rules = [
             rule_for(self.name, level.counts_of_counts, pseudo, share)
             for level, share in zip(orders, shares, strict=True)
         ]
-        if self.adjusts and held_out is not None:
+        if self.adjusts and (self.fitted or held_out is not None):
             from tallygram.ngram.discounting import fitted_rules, sort_into_kinds
 
             sort_into_kinds(orders, *(draft or self._draft(orders, workers)), workers)
-            rules = fitted_rules(orders, rules, held_out)
+            if self.fitted:
+                rules = [Rule(tuple(discounts)) for discounts in self.fitted["discounts"]]
+            elif held_out is not None:
+                rules = fitted_rules(orders, rules, held_out)
         if any(any(rule.discounts) for rule in rules):
             record["discounts"] = [list(rule.discounts) for rule in rules]
         if draft:
@@ -101,7 +109,7 @@ class Smoothing:
         return build
 
     def _draft(self, orders: list[Counts], workers: Workers) -> _Draft:
-        trie = self.smooth(_copies(orders), None, workers).trie
+        trie = replace(self, fitted=None).smooth(_copies(orders), None, workers).trie
         return _Draft(trie, list(links_of(trie, workers)))
 
 

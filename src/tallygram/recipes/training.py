@@ -1,7 +1,7 @@
 """From text to a model."""
 
 from collections.abc import Sequence
-from itertools import tee
+from itertools import chain, tee
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from tallygram.base.workers import thread_pool
 from tallygram.model import LanguageModel
 from tallygram.ngram.counting import count_corpus
 from tallygram.predictors.ngram import NgramPredictor
-from tallygram.recipes.smoothing import Smoothing
+from tallygram.recipes.smoothing import TUNABLE, Smoothing
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import Tree
 from tallygram.tasks.budget import Budget
@@ -19,11 +19,10 @@ from tallygram.tasks.held_out import held_out_blocks, held_out_ids
 from tallygram.text.corpus import Source, blocks_from, no_text_in
 from tallygram.tokenizers.choosing import Choice, load_tokenizer
 from tallygram.tokenizers.escapes import MARKERS
-from tallygram.tokenizers.listing import Listing, listed_tokens
+from tallygram.tokenizers.listing import Groups, Listing, listed_groups, listed_tokens
 from tallygram.tokenizers.normalizer import Normalizer
 from tallygram.tokenizers.numbering import VocabularyLimits, number_corpus
-
-_TUNABLE = ("kneser-ney", "jelinek-mercer")
+from tallygram.tokenizers.vocabulary import Vocabulary
 
 
 def train(
@@ -46,6 +45,7 @@ def train(
     min_count: int = 1,
     case: str | None = None,
     normalize: str | None = None,
+    classes: Groups | None = None,
     counts: bool = False,
     encoding: str | None = None,
     field: str | None = None,
@@ -60,11 +60,21 @@ def train(
 
     `tokenizer` is by default `word`, or that of the model `like`. `ngrams` keeps so many of the
     most useful n-grams; `size` as many as fit a model file, or with `arpa` an ARPA file.
+
+    The kinds `class` and `ensemble` mix in models of word classes, with weights fitted on `tune`
+    or on a slice of the text. The classes are learned, or are `classes`: a file, or word groups.
     """
     require_one_of("kind", kind, options.KINDS)
-    require(
-        tune is None or smoothing in _TUNABLE, f"tune is for {' and '.join(_TUNABLE)} smoothing"
-    )
+    if kind == "ngram":
+        require(classes is None, "classes is for the kinds class and ensemble")
+        tunable = tune is None or smoothing in TUNABLE
+        require(tunable, f"tune is for {' and '.join(TUNABLE)} smoothing")
+    else:
+        require(not arpa, f"ARPA cannot hold the kind {kind}; name a model file, as in model.lm")
+        require(ngrams is None and size is None, f"the kind {kind} takes prune, not ngrams or size")
+        require(
+            smoothing != "stupid-backoff", f"the kind {kind} needs a smoothing of probabilities"
+        )
     recipe, budget = (
         Smoothing(smoothing, thresholds_for(prune, order), add_k),
         Budget.of(ngrams, size),
@@ -72,6 +82,9 @@ def train(
     if budget:
         require(not any(recipe.thresholds), "give prune, or ngrams or size, but not both")
         require(smoothing != "stupid-backoff", "ngrams and size need a smoothing of probabilities")
+    if kind != "ngram":
+        require(order > 1, f"the kind {kind} needs an order of 2 or more")
+        require(not recipe.thresholds[0], f"the kind {kind} takes min_count to prune words")
     held_out = None if tune is None else held_out_blocks(tune, encoding, field)
 
     with thread_pool(threads) as workers:
@@ -95,7 +108,9 @@ def train(
             dictionary=None if like else dictionary,
         )
         listed = None if vocab is None else listed_tokens(vocab, splitter, encoding)
-        limits = VocabularyLimits(listed, vocab_size, min_count)
+        groups = None if classes is None else listed_groups(classes, splitter, encoding)
+        extra = groups and Vocabulary.of(dict.fromkeys(chain.from_iterable(groups)))
+        limits = VocabularyLimits(listed, vocab_size, min_count, extra or None)
         if (corpus := number_corpus(blocks, splitter, limits, workers)) is None:
             raise no_text_in(source)
         splitter = splitter.with_vocabulary(corpus.vocabulary)
@@ -106,9 +121,14 @@ def train(
             "min_count": min_count,
         }
         history |= {"lines": lines, "tokens": int(corpus.counts.sum()) - lines}
+        ids = held_out_ids(held_out, splitter) if held_out else None
+        if kind != "ngram":
+            from tallygram.recipes.ensembles import Ensemble
+
+            mixture = Ensemble(kind, recipe, groups, workers).train(corpus, ids)
+            return LanguageModel(splitter, mixture, history)
         orders = count_corpus(corpus, recipe.adjusts and not budget, recipe.thresholds, workers)
         del corpus
-        ids = held_out_ids(held_out, splitter) if held_out else None
 
         def model(predictor: NgramPredictor) -> LanguageModel:
             """The words that are pruned are the last."""

@@ -22,7 +22,8 @@ class Budget:
     @classmethod
     def of(cls, ngrams: int | None, size: int | str | None) -> Self | None:
         require(ngrams is None or size is None, "give ngrams or size, not both")
-        require(ngrams is None or 1 <= ngrams < 1e300, f"ngrams must be at least 1; got {ngrams}")
+        sound = ngrams is None or (not isinstance(ngrams, str) and 1 <= ngrams < 1e300)
+        require(sound, f"ngrams must be a number, at least 1; got {ngrams!r}")
         if size is not None:
             return cls(None, byte_count("size", size))
         return None if ngrams is None else cls(int(ngrams), None)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tallygram.base.arrays import Doubles, Indices, offsets_of
 from tallygram.base.runs import run_sums
 from tallygram.base.workers import Workers
-from tallygram.predictors.predictor import Predictor
+from tallygram.tasks.documents import Scorer
 from tallygram.text.blocks import Block
 from tallygram.tokenizers.lookup import START, UNKNOWN
 from tallygram.tokenizers.tokenizer import Tokenizer
@@ -29,6 +29,7 @@ class Evaluation:
     tokens: int  # sentence ends included
     unknown: int
     lines: int  # that are not blank
+    matched_length: float  # of the n-grams that gave the scores, on average
 
 
 class Scored(NamedTuple):
@@ -50,11 +51,9 @@ class Scored(NamedTuple):
         return bounds[1:] == bounds[:-1]
 
 
-def score_texts(
-    tokenizer: Tokenizer, predictor: Predictor, block: Block, bos: bool, eos: bool
-) -> Scored:
+def score_texts(tokenizer: Tokenizer, scorer: Scorer, block: Block, bos: bool, eos: bool) -> Scored:
     sentences = tokenizer.sentences(block.data, eos)
-    scores, _ = predictor.score(sentences.ids, bos)
+    scores, _ = scorer.score(block, sentences, bos)
     lines = sentences.offsets
     return Scored(
         run_sums(scores, lines if block.texts is None else lines[block.texts]), lines, block.texts
@@ -62,19 +61,23 @@ def score_texts(
 
 
 def evaluate(
-    tokenizer: Tokenizer, predictor: Predictor, blocks: Iterable[Block], workers: Workers
+    tokenizer: Tokenizer, scorer: Scorer, blocks: Iterable[Block], workers: Workers
 ) -> Evaluation | None:
     """None if there are no tokens at all."""
-    totals = sum(workers.map(partial(_totals, tokenizer, predictor), blocks), np.zeros(7))
-    known_score, unknown_score, tokens, unknown, lines, text_bytes, spelled = totals.tolist()
+    rows = scorer.among(workers).map(partial(_totals, tokenizer, scorer), blocks)
+    totals = sum(rows, np.zeros(8))
+    known_score, unknown_score, tokens, unknown, lines, text_bytes, spelled, matched = (
+        totals.tolist()
+    )
     if not tokens:
         return None
     score = known_score + unknown_score
     bits = -score * math.log2(10) + 8 * (spelled + unknown)
     perplexities = perplexity(np.array([score, known_score]), np.array([tokens, tokens - unknown]))
     rates = (*perplexities.tolist(), bits / (text_bytes + lines))
-    whole, known, bits_per_byte = rates if predictor.normalized else (None, None, None)
-    return Evaluation(whole, known, bits_per_byte, score, int(tokens), int(unknown), int(lines))
+    whole, known, bits_per_byte = rates if scorer.predictor.normalized else (None, None, None)
+    counts = int(tokens), int(unknown), int(lines)
+    return Evaluation(whole, known, bits_per_byte, score, *counts, matched / tokens)
 
 
 def perplexity(scores: Doubles, tokens: Indices) -> Doubles:
@@ -83,9 +86,9 @@ def perplexity(scores: Doubles, tokens: Indices) -> Doubles:
         return 10.0 ** (-scores / tokens)
 
 
-def _totals(tokenizer: Tokenizer, predictor: Predictor, block: Block) -> Doubles:
+def _totals(tokenizer: Tokenizer, scorer: Scorer, block: Block) -> Doubles:
     sentences = tokenizer.sentences(block.data)
-    scores, _ = predictor.score(sentences.ids)
+    scores, orders = scorer.score(block, sentences, True)
     unknown = sentences.ids == UNKNOWN
     lines = np.count_nonzero(sentences.ids == START)
     return np.array(
@@ -96,5 +99,6 @@ def _totals(tokenizer: Tokenizer, predictor: Predictor, block: Block) -> Doubles
             np.count_nonzero(unknown),
             lines,
             *sentences.sizes(),
+            orders[sentences.ids != START].sum(dtype=np.int64),
         ]
     )

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 from typing import Any, Self
 
 import numpy as np
@@ -11,8 +10,17 @@ from tallygram.base.arrays import Singles
 from tallygram.base.errors import TallygramError, require
 from tallygram.base.options import check_order
 from tallygram.base.workers import Workers
+from tallygram.ngram.compacting import compacted
 from tallygram.ngram.links import links_of
-from tallygram.ngram.pruning import Mask, allowed_by, best, gains_of, raise_supports, restricted
+from tallygram.ngram.pruning import (
+    Mask,
+    allowed_by,
+    best,
+    gains_of,
+    marginalised,
+    raise_supports,
+    restricted,
+)
 from tallygram.ngram.stationary import context_frequencies
 from tallygram.predictors.ngram import NgramPredictor
 from tallygram.predictors.predictor import Predictor
@@ -59,23 +67,33 @@ class Limits:
 
 class Shrinker:
     def __init__(
-        self, tokenizer: Tokenizer, predictor: Predictor, limits: Limits, workers: Workers
+        self,
+        tokenizer: Tokenizer,
+        predictor: Predictor,
+        limits: Limits,
+        compact: bool,
+        workers: Workers,
     ) -> None:
+        """With `compact`, a quantised model stays so."""
         predictor.require_probabilities("pruned")
         trie, words = predictor.as_trie("pruned", workers), limits.words(tokenizer)
         self._trie, self._record = trie, predictor.describe()
         self._limits, self._workers = limits, workers
-        self._record.pop("quantize", None)
+        self._bits = self._record.get("quantize") if compact else None
+        if not self._bits:
+            self._record.pop("quantize", None)
         self.tokenizer = tokenizer.keeping(np.flatnonzero(words))
 
         longer = (limits.order or trie.order) - 1
-        links = list(islice(links_of(trie, workers), None if limits.weighs else longer))
+        links = list(links_of(trie, workers))
         self._links, self._gains = links[:longer], list[Singles]()
         self._allowed = allowed_by(trie, self._links, words, workers)
-        if limits.weighs and self._links:
-            self._gains = gains_of(
-                trie, self._links, context_frequencies(trie, links, workers), workers
-            )
+        lowered, weighs = longer < len(links), limits.weighs and self._links
+        frequencies = context_frequencies(trie, links, workers) if lowered or weighs else []
+        if lowered:
+            self._trie = trie = marginalised(trie, links, frequencies, longer + 1)
+        if weighs:
+            self._gains = gains_of(trie, self._links, frequencies, workers)
             for gains, allowed in zip(self._gains, self._allowed[1:], strict=True):
                 gains[~allowed] = -np.inf
             raise_supports(self._gains, self._links)
@@ -85,6 +103,7 @@ class Shrinker:
 
         def keeping(longer: list[Mask]) -> Model:
             trie = restricted(self._trie, self._links, [self._allowed[0], *longer], self._workers)
+            trie = compacted(trie, self._bits, self._workers) if self._bits else trie
             return model(NgramPredictor(trie, self._record))
 
         budget, threshold = self._limits.budget, self._limits.threshold

@@ -29,6 +29,7 @@ class Block:
     texts: Indices | None = None  # each text's first line, then the number of lines
     weights: Indices | None = None  # how many times each line counts
     count: int | None = None  # of the lines, if that is known
+    records: bool = False  # whether each text is a document; if not, its whole source is
 
     @classmethod
     def of(cls, texts: list[str], source: str, first: int) -> Self:

@@ -1,6 +1,7 @@
 """JSONL: one record on a line, its text in one field."""
 
 import re
+from dataclasses import replace
 
 import orjson
 
@@ -32,7 +33,7 @@ def texts_of_records(block: Block, field: str) -> Block:
             if isinstance(error, orjson.JSONDecodeError):
                 cause = f"not JSON ({error.msg}); JSONL has one record a line, or {_PLAIN}"
             raise TallygramError(f"{block.source}, line {number}: {cause}") from error
-    return Block.of(texts, block.source, block.first)
+    return replace(Block.of(texts, block.source, block.first), records=True)
 
 
 def _text_of(record: object, field: str) -> str:

@@ -2,18 +2,24 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import TypeVar
 
-from tallygram.base.errors import require
+from tallygram.base.errors import TallygramError, require
 from tallygram.storage.atomic import FilePath
 from tallygram.text.corpus import read
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.tokenizer import Tokenizer
 from tallygram.tokenizers.vocabulary import Vocabulary
 
+Word = TypeVar("Word", str, bytes)
 Listing = FilePath | Iterable[str]
+Groups = FilePath | Mapping[str, object] | Iterable[Iterable[str]]
 
 _KALDI_SYMBOL = re.compile(rb"<eps>|#\d+")
+_COMMENT = re.compile(r"#\s+\S+\s|##")
+_COMMA = re.compile(r"(?<=\w)\s*[,，、;]\s*(?=\w)")
+_CILIN = re.compile(r"[A-Z][a-z]\d\d[A-Z]\d\d[=#@]")  # the code that opens a line of that thesaurus
 
 
 def listed_tokens(vocab: Listing, tokenizer: Tokenizer, encoding: str | None) -> Vocabulary:
@@ -30,3 +36,60 @@ def listed_tokens(vocab: Listing, tokenizer: Tokenizer, encoding: str | None) ->
     listed = [token for token in distinct if token and token not in MARKERS]
     require(listed, "vocab lists no tokens")
     return Vocabulary.of(listed)
+
+
+def listed_groups(classes: Groups, tokenizer: Tokenizer, encoding: str | None) -> list[list[bytes]]:
+    """Classes of tokens: from a file, from each token's class, or from the groups themselves.
+
+    A token stays in the first group that has it.
+    """
+    if isinstance(classes, str | os.PathLike):
+        groups, name = _groups_in(classes, encoding), os.fspath(classes)
+    elif isinstance(classes, Mapping):
+        groups, name = _grouped(classes.items()), "classes"
+    else:
+        groups, name = [g.split() if isinstance(g, str) else list(g) for g in classes], "classes"
+    owners: dict[bytes, int] = {}
+    for number, group in enumerate(groups):
+        for word in group:
+            if _is_one_token(word, tokenizer):
+                owners.setdefault(tokenizer.listed(word.encode()), number)
+    listed = _grouped((word, number) for word, number in owners.items() if word not in MARKERS)
+    if not any(len(group) > 1 for group in listed):
+        raise TallygramError(
+            f"{name}: no class has two words that are each one token of the {tokenizer.name} "
+            "tokenizer; write a word and its class, or a group of words, on each line, and for "
+            "Chinese words use --tokenizer jieba or space"
+        )
+    return listed
+
+
+def _groups_in(path: FilePath, encoding: str | None) -> list[list[str]]:
+    """A table has two columns, and its second holds numbers, or names that repeat."""
+    lines = [line.strip() for line in read(path, encoding=encoding, field="")]
+    lines = [line for line in lines if line and not _COMMENT.match(line)]
+    rows = [line.split() for line in lines]
+    if sum(bool(_COMMA.search(line)) for line in lines) > len(lines) / 2:
+        rows = [[cell.strip() for cell in _COMMA.split(line)] for line in lines]
+    if rows and all(len(row) == 3 and not row[0].strip("01") and row[2].isdigit() for row in rows):
+        return _grouped((word, path) for path, word, _ in rows)  # Brown clusters
+    if all(len(row) == 2 for row in rows):
+        words, labels = {row[0] for row in rows}, {row[1] for row in rows}
+        numbered = all(row[1].isdigit() for row in rows[1:] or rows)
+        if numbered or (len(labels) <= len(rows) / 2 and len(labels & words) < len(labels) / 2):
+            return _grouped((word, label) for word, label in rows)
+    return [row[1:] if _CILIN.fullmatch(row[0]) else row for row in rows]
+
+
+def _grouped(pairs: Iterable[tuple[Word, object]]) -> list[list[Word]]:
+    groups: dict[object, list[Word]] = {}
+    for word, label in pairs:
+        groups.setdefault(label, []).append(word)
+    return list(groups.values())
+
+
+def _is_one_token(word: str, tokenizer: Tokenizer) -> bool:
+    """Escapes and subwords are taken on trust: they are not spelled as in text."""
+    if tokenizer.name in ("word", "space", "char", "jieba") and "<" not in word:
+        return len(tokenizer.tokenize(word)) == 1
+    return bool(word)

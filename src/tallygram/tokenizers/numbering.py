@@ -30,6 +30,7 @@ class VocabularyLimits:
     listed: Vocabulary | None = None  # these and no others, seen in the corpus or not
     size: int | None = None  # at most this many, the markers included
     min_count: int = 1
+    extra: Vocabulary | None = None  # these count as tokens of the corpus, seen there or not
 
     def __post_init__(self) -> None:
         require(self.size is None or self.size > 3, "vocab_size must be at least 4: 3 are markers")
@@ -74,7 +75,7 @@ def count_tokens(
     """The distinct tokens, in no particular order, and their counts."""
     readers: dict[int, _Reader] = defaultdict(partial(_Reader, tokenizer))
     workers.run(lambda block: readers[threading.get_ident()].read(block), blocks)
-    return _merge(readers, None)[:2] if readers else (Vocabulary.of([]), np.zeros(len(MARKERS)))
+    return _merge(readers, [])[:2] if readers else (Vocabulary.of([]), np.zeros(len(MARKERS)))
 
 
 def number_corpus(
@@ -96,7 +97,7 @@ def number_corpus(
         return None
     _check_size(int(offsets[-1]), sum(reader.counts.sum() for reader in readers.values()))
 
-    merged, counts, numberings = _merge(readers, limits.listed)
+    merged, counts, numberings = _merge(readers, [limits.listed, limits.extra])
     chosen = _choose(merged, counts, limits)
     final = np.full(len(merged), UNKNOWN, np.uint32)
     final[chosen] = np.arange(len(chosen))
@@ -123,7 +124,7 @@ def _check_size(positions: int, weight: float) -> None:
 
 
 def _merge(
-    readers: dict[int, _Reader], listed: Vocabulary | None
+    readers: dict[int, _Reader], lists: list[Vocabulary | None]
 ) -> tuple[Vocabulary, Doubles, dict[int, Ids]]:
     """All the tokens, their counts, and for each reader its ids among them."""
     table = next(iter(readers.values())).table
@@ -131,7 +132,7 @@ def _merge(
     for thread in list(readers)[1:]:
         own = readers[thread].table.vocabulary()
         numberings[thread] = table.add(own.text, own.spans)
-    if listed is not None:
+    for listed in filter(None, lists):
         table.add(listed.text, listed.spans)
     counts = np.zeros(table.size)
     for thread, ids in numberings.items():

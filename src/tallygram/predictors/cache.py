@@ -1,0 +1,80 @@
+"""Any predictor, mixed with the recency cache of `ngram/recency.py`."""
+
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from tallygram.base.arrays import Ids, Octets, Singles, log10, log10_of_sum
+from tallygram.ngram.recency import NOTHING, PADDING, TRUSTS, WINDOW, adapt, spread
+from tallygram.predictors.predictor import Predictor, Reader, State, Step
+from tallygram.tokenizers.lookup import END, UNKNOWN
+
+
+class _Memory(NamedTuple):
+    history: bytes
+    trusts: bytes
+
+
+class CachePredictor(Reader):
+    kind = "cache"
+    state_type = tuple  # the model's state and a memory
+
+    def __init__(self, model: Predictor, least: int, memory: _Memory) -> None:
+        """`least` is the lowest id that is remembered."""
+        self._model, self._least, self._memory = model, least, memory
+
+    @classmethod
+    def over(cls, model: Predictor) -> Self:
+        """Unknown words are not one word that recurs, unless the model was trained so."""
+        trained = 10.0 ** model.advance(model.start(False), UNKNOWN)[0] > 1 / model.size
+        memory = _Memory(np.full(PADDING, NOTHING, np.uint32).tobytes(), TRUSTS.tobytes())
+        return cls(model, UNKNOWN if trained else END, memory)
+
+    @property
+    def size(self) -> int:
+        return self._model.size
+
+    @property
+    def order(self) -> int:
+        return self._model.order
+
+    def start(self, bos: bool = True) -> State:
+        return self._model.start(bos), self._memory
+
+    @cached_property
+    def step(self) -> Step:
+        def step(state: tuple[State, _Memory], token: int) -> tuple[float, int, State]:
+            score, order, after = self._model.step(state[0], token)
+            scores = np.array([score], np.float32)
+            memory = self._adapted(state[1], np.array([token], np.uint32), scores)
+            return float(scores[0]), order, (after, memory)
+
+        return step
+
+    def memory(self, state: State) -> int:
+        return self._model.memory(self.checked(state)[0])
+
+    def distribution(self, state: State) -> Singles:
+        own, (history, trusts) = self.checked(state)
+        recent = np.zeros(self.size, np.float32)
+        left = spread(np.frombuffer(history, np.uint32), np.frombuffer(trusts), recent)
+        scores, seen = self._model.distribution(own), np.flatnonzero(recent)
+        mixed = log10_of_sum([scores[seen], log10(recent[seen])], [left, 1])
+        scores += np.float32(np.log10(left))
+        scores[seen] = mixed
+        return scores
+
+    def read(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets, Self]:
+        scores, orders = self._model.score(ids, bos)
+        memory = self._adapted(self._memory, ids, scores)
+        return scores, orders, type(self)(self._model, self._least, memory)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._model, self._least, self._memory)
+
+    def _adapted(self, memory: _Memory, ids: Ids, scores: Singles) -> _Memory:
+        history = np.frombuffer(bytearray(memory.history) + bytes(ids.nbytes), np.uint32)
+        trusts = np.frombuffer(bytearray(memory.trusts))
+        size = adapt(history, len(history) - len(ids), ids, self._least, trusts, scores)
+        return _Memory(history[:size][-WINDOW - PADDING :].tobytes(), trusts.tobytes())
