@@ -30,7 +30,7 @@ def test_a_merged_mix_has_every_n_gram_at_the_mixtures_probability(parts, rows, 
     for gram in found.keys() - {("<s>",)}:
         assert found[gram][0] == approx(math.log10(mixed(tables, WEIGHTS, gram)), abs=1e-5)
     assert_sums_to_one(merged, TEST)
-    monkeypatch.setattr("tallygram.ngram.links.CHUNK", 7)
+    monkeypatch.setattr("tallygram.ngram.chunks.CHUNK", 7)
     assert model_bytes(tg.mix(parts, weights=WEIGHTS, threads=3)) == model_bytes(merged)
 
 

@@ -61,7 +61,7 @@ def test_pruning_keeps_so_many_with_their_probabilities(ngrams, lm, rows, monkey
     assert len(after := rows(pruned)) == ngrams
     assert [p for p, _ in after.values()] == approx([before[g][0] for g in after], abs=1e-6)
     assert_sums_to_one(pruned, TEST[:20])
-    monkeypatch.setattr("tallygram.ngram.links.CHUNK", 7)
+    monkeypatch.setattr("tallygram.ngram.chunks.CHUNK", 7)
     assert model_bytes(lm.prune(ngrams=ngrams, threads=3)) == model_bytes(pruned)
 
 

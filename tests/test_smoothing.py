@@ -138,7 +138,7 @@ def test_shards_chunks_and_threads_change_nothing(tokenizer, prune, monkeypatch)
     lines, options = random_lines(3, 2000, 300), {"tokenizer": tokenizer, "prune": prune}
     whole = model_bytes(tg.train(lines, threads=1, **options))
     monkeypatch.setattr("tallygram.ngram.sharding.SHARD_ROWS", 100)
-    monkeypatch.setattr("tallygram.ngram.links.CHUNK", 70)
+    monkeypatch.setattr("tallygram.ngram.chunks.CHUNK", 70)
     assert model_bytes(tg.train(lines, threads=3, **options)) == whole
     assert model_bytes(tg.train(lines[::-1], threads=2, **options)) == whole
 

@@ -16,6 +16,13 @@ Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
 
+NARROW = 1 << 32  # indices below this take four bytes
+
+
+def index_type(largest: int) -> DTypeLike:
+    return np.uint32 if largest < NARROW else np.int64
+
+
 def offsets_of(sizes: Array) -> Indices:
     """Where each run starts, then where the last ends: [2, 0, 3] gives [0, 2, 2, 5]."""
     offsets = np.zeros(len(sizes) + 1, np.int64)

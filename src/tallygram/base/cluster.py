@@ -22,6 +22,7 @@ _PATIENCE = 10  # seconds
 class ClusterWorkers(Workers):
     """A task must be picklable, and safe to run twice: that of a dead worker is run again."""
 
+    remote = True
     client: Any = None
     threads: int = 1  # in a worker, at most
     memory: int | None = None  # of a worker, at least

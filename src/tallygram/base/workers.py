@@ -7,7 +7,7 @@ from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain, islice
-from typing import TypeVar
+from typing import ClassVar, TypeVar
 
 from tallygram.base.errors import require
 
@@ -21,12 +21,13 @@ class Workers:
 
     executor: Executor | None = None
     width: int = 1
+    remote: ClassVar[bool] = False
 
     def map(self, task: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Like `map`, in order, and never far ahead of the consumer, so that streams stream."""
         items = iter(items)
         first = list(islice(items, 2 if self.executor else 0))
-        if self.executor is None or len(first) < 2:
+        if self.executor is None or (len(first) < 2 and not self.remote):
             yield from map(task, chain(first, items))
             return
         pending: deque[Future[Result]] = deque()

@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 @option("--vocab-size", int, "Know at most this many tokens.")
 @option("--min-count", int, "Know only the tokens seen this often.", 1)
 @options.counts
+@options.memory
+@options.cluster
 @options.threads
 def train(corpus: "Corpus", output: str, **choices: Any) -> None:
     """Train a model on text."""

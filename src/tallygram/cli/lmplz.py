@@ -24,8 +24,8 @@ _IGNORED = ("--vocab_estimate", "--minimum_block", "--sort_block", "--block_coun
 def lmplz(arguments: tuple[str, ...]) -> None:
     """Train an ARPA file with the flags of KenLM's lmplz."""
     given = _parser().parse_args(arguments)
-    from tallygram.base.workers import thread_pool
-    from tallygram.recipes.lmplz import Lmplz
+    from tallygram.recipes.lmplz import Lmplz, bytes_of, folder_of_prefix
+    from tallygram.recipes.placing import placed
     from tallygram.storage.atomic import replacing
 
     if given.arpa:
@@ -35,10 +35,11 @@ def lmplz(arguments: tuple[str, ...]) -> None:
         _SWITCHES[given.interpolate_unigrams],
     )
     recipe = Lmplz(**{name: getattr(given, name) for name in Lmplz.__annotations__})
-    with tallygram.progress(), thread_pool(None) as workers:
-        model = recipe.train(workers)
+    memory, temp = bytes_of(given.memory), folder_of_prefix(given.temp_prefix)
+    with tallygram.progress(), placed(memory, temp, None, None) as place:
+        model = recipe.train(place)
         with replacing(given.arpa) if given.arpa else nullcontext(sys.stdout.buffer) as file:
-            model.write_arpa(file, workers)
+            model.write_arpa(file, place.threads)
             file.flush()
 
 
@@ -76,8 +77,8 @@ def _parser() -> "ArgumentParser":
         help="0 gives <unk> all that the unigrams leave",
     )
     add("--encoding", help="the text's encoding, if it is not UTF-8")
-    add("-S", "--memory", type=size, help="accepted; the counts are held in memory")
-    add("-T", "--temp_prefix", help="accepted; no temporary file is written")
+    add("-S", "--memory", type=size, help="use at most this much, as in 4G or 80%%")
+    add("-T", "--temp_prefix", help="where to keep what does not fit")
     add("--verbose_header", action="store_true", help=SUPPRESS)
     for flag in _IGNORED:
         add(flag, type=size, help="accepted" if flag == "--vocab_estimate" else SUPPRESS)

@@ -53,7 +53,7 @@ def main() -> None:
     except OSError as error:
         _fail(f"{error.filename}: {error.strerror}" if error.filename else str(error), 1)
     except MemoryError:
-        _fail("out of memory; use less text, a lower --order or a smaller --vocab-size", 1)
+        _fail("out of memory; give --memory a limit, or use less text or a lower --order", 1)
     finally:
         gc.freeze()  # nothing needs collecting on the way out
 

@@ -37,6 +37,15 @@ def typed(_context: object, _parameter: object, text: str) -> str:
 text = click.argument("text", default="", callback=typed)
 threads = option("--threads", click.IntRange(1), "Threads to use; by default one a core.")
 cluster = option("--cluster", str, "Work on the Dask scheduler at this address.", metavar="ADDRESS")
+memory = together(
+    option(
+        "--memory",
+        str,
+        "Use at most this much, as in 4G; by default most of what is free.",
+        metavar="BYTES",
+    ),
+    option("--temp", str, "Where to keep what does not fit in memory.", metavar="FOLDER"),
+)
 json = option("--json", bool, "Print JSON.")
 bos = option("--bos/--no-bos", bool, "Whether the text starts a sentence.", True)
 cache = option("--cache", bool, "Use the document so far, and not only the line.")

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
 )
 @options.arpa_tokenizing
 @option("--encoding", str, "An ARPA file's encoding, if it is not UTF-8.")
+@options.memory
 @options.threads
 def convert(
     source: str, output: str, quantize: int | None, encoding: str | None, **choices: Any
@@ -37,6 +38,9 @@ def convert(
     OUT is ARPA if its name ends in .arpa, or that and .gz, .bz2, .xz or .zst.
     """
     require(not (quantize and is_arpa(output)), "ARPA has no compact form; name a model file")
+    require(
+        not (quantize and choices["memory"]), "--quantize works in memory, and takes no --memory"
+    )
 
     def converted(lm: "LanguageModel") -> "LanguageModel":
         return lm.quantize(quantize, threads=choices["threads"]) if quantize else lm
@@ -106,10 +110,13 @@ def _rework(
     check_output(output, [*sources, *others, loading["tokenizer"], loading["dictionary"]])
     with tallygram.progress():
         loading["encoding"] = encoding
+        sparing: dict[str, Any] = {name: choices.get(name) for name in ("memory", "temp")} | {
+            "threads": threads
+        }
         bare = [source for source in sources if is_foreign_model(source)] or sources
         given = (loading if source in bare else {} for source in sources)
         models = zip(sources, given, strict=True)
-        model = change(*(tallygram.load(path, threads=threads, **how) for path, how in models))
+        model = change(*(tallygram.load(path, **sparing, **how) for path, how in models))
         model.save(output, threads=threads)
     summarize(model, output, started)
     return model

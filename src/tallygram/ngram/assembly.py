@@ -4,12 +4,13 @@ Each batch finds its contexts and sorts itself into buckets of them; each bucket
 its own. N-grams whose prefix or suffix is absent are mended at the end.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Indices, Singles, Slabs
+from tallygram.base.arrays import Ids, Indices, Singles, Slabs, index_type
 from tallygram.base.intrinsics import int64, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
@@ -18,10 +19,14 @@ from tallygram.ngram.directory import Directory
 from tallygram.ngram.mending import Grams, RepeatedGramError, mend
 from tallygram.ngram.sorting import ROW, sort_groups
 from tallygram.ngram.trie import Trie
+from tallygram.storage.allowance import Allowance
+from tallygram.storage.spill import discard, zeros_in
 
 Source = TypeVar("Source")
 
 _BUCKET_ROWS = 1 << 16
+_KEPT_BYTES, _WORKING_BYTES, _DIRECTORY_BYTES = 12, 56, 16  # for an n-gram
+_SMALL = 1 << 26
 
 
 class Batch(NamedTuple):
@@ -37,16 +42,28 @@ class Batch(NamedTuple):
 class _Dealt(NamedTuple):
     # A row an n-gram, of pairs of 32 bits, high and low: context and word; back-off and
     # probability; and below the top order, the hash.
-    records: Indices
+    records: Indices  # flat
+    fields: int
     bounds: list[int]  # of each bucket among the records
     orphans: Grams  # the n-grams whose prefix is absent
     suffixes: Ids  # those that are absent
 
 
 class Assembly:
-    def __init__(self, order: int, unigrams: Grams, hashes: Indices, workers: Workers) -> None:
-        """Start with the unigrams and their hashes, by id."""
-        self._order, self._workers = order, workers
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        unigrams: Grams,
+        hashes: Indices,
+        workers: Workers,
+        allowance: Allowance,
+    ) -> None:
+        """Start with the unigrams and their hashes, by id. `sizes` are those expected, by order."""
+        self._order, self._workers, self._allowance = len(sizes), workers, allowance
+        self._folder, needed = None, _KEPT_BYTES * sum(sizes) + _WORKING_BYTES * max(sizes)
+        if needed > (allowance.spare() if allowance.given or needed > _SMALL else _SMALL):
+            allowance.require(_DIRECTORY_BYTES * max(sizes[:-1], default=0), "this ARPA file")
+            self._folder = allowance.folder(allowance.spare())
         self._trie = Trie.of_unigrams(unigrams.probabilities)
         self._backoffs = unigrams.backoffs  # these two are of the highest order so far
         self._directory = Directory(len(hashes))
@@ -66,18 +83,19 @@ class Assembly:
         none = np.zeros((0, order - 1), np.uint32)
         self._suffixes.append(np.concatenate([none, *(batch.suffixes for batch in dealt)]))
 
-        starts = sum(
-            (np.array(batch.bounds) for batch in dealt), np.zeros((contexts >> shift) + 2, np.int64)
-        )
+        bounds = (np.array(batch.bounds) // batch.fields for batch in dealt)
+        starts = sum(bounds, np.zeros((contexts >> shift) + 2, np.int64))
         size, buckets = int(starts[-1]), range(len(starts) - 1)
-        words, offsets = np.empty(size, np.uint32), np.zeros(contexts + 1, np.uint32)
-        probabilities, backoffs = np.empty(size, np.float32), np.empty(size, np.float32)
+        zeros = partial(zeros_in, self._folder)
+        words, offsets = zeros(size, np.uint32), zeros(contexts + 1, index_type(size))
+        probabilities, backoffs = zeros(size, np.float32), zeros(size, np.float32)
+        del self._directory
         self._directory = Directory(size if order < self._order else 0)
 
         def place(bucket: int) -> None:
             ends, records = self._sort(dealt, shift, bucket)
             start, nodes = int(starts[bucket]), slice(starts[bucket], starts[bucket + 1])
-            offsets[(bucket << shift) + 1 :][: len(ends)] = ends + start
+            offsets[(bucket << shift) + 1 : (bucket << shift) + 1 + len(ends)] = ends + start
             words[nodes] = records.view(np.uint32)[:, 0]
             probabilities[nodes] = records.view(np.float32)[:, 2]
             if records.shape[1] > 2:
@@ -85,14 +103,18 @@ class Assembly:
                 self._directory.add(records[:, 2].copy(), start)
 
         list(track(self._workers.map(place, buckets), f"Sorting {order}-grams", len(buckets)))
+        discard(*(batch.records for batch in dealt))
         dealt.clear()
-        self._trie = self._trie.deepened(
-            self._backoffs, offsets, words, probabilities, self._workers
-        )
+        trie = self._trie.deepened(self._backoffs, offsets, words, probabilities, self._workers)
+        discard(self._backoffs, offsets, words, probabilities)
+        self._trie = trie.mapped() if self._folder else trie
         self._backoffs = backoffs
         return size + len(self._orphans[-1].words)
 
     def finish(self) -> Trie:
+        if any(map(len, self._suffixes)) or any(len(grams.words) for grams in self._orphans):
+            needed = (_KEPT_BYTES + _WORKING_BYTES) * sum(self._trie.sizes)
+            self._allowance.require(needed, "filling the holes of this pruned ARPA file")
         return mend(self._trie, self._orphans, self._suffixes, self._workers)
 
     def _deal(self, batch: Batch, shift: int, slabs: Slabs) -> _Dealt:
@@ -111,14 +133,19 @@ class Assembly:
         scores = batch.probabilities.view(np.uint32), batch.backoffs.view(np.uint32)
         _make_records(contexts, batch.words, *scores, batch.hashes[2], records)
         records = records[contexts >= 0] if lost.any() else records
-        grouped = slabs.take(records.size, np.int64)
+        grouped = (np.empty if self._folder else slabs.take)(records.size, np.int64)
         _group(records.reshape(-1), fields, 0, shift, bounds, grouped)
         absent = grams[self._trie.locate(grams[:, 1:]) < 0, 1:]
-        return _Dealt(grouped.reshape(-1, fields), bounds.tolist(), orphans, absent)
+        if self._folder:
+            grouped = self._folder.keep(grouped)
+            self._trie.let_go()
+        return _Dealt(grouped, fields, (fields * bounds).tolist(), orphans, absent)
 
     def _sort(self, dealt: list[_Dealt], shift: int, bucket: int) -> tuple[Indices, Indices]:
         """Where each of the bucket's contexts ends, and its records in order."""
-        parts = [records[bounds[bucket] : bounds[bucket + 1]] for records, bounds, _, _ in dealt]
+        parts = [
+            d.records[d.bounds[bucket] : d.bounds[bucket + 1]].reshape(-1, d.fields) for d in dealt
+        ]
         first = bucket << shift
         offsets = np.zeros(min(1 << shift, self._trie.sizes[-1] - first) + 1, np.int64)
         mixed = np.concatenate(parts or [np.zeros((0, 2), np.int64)])

@@ -7,8 +7,9 @@ import numpy as np
 
 from tallygram.base.arrays import Ids, slices
 from tallygram.base.workers import Workers
+from tallygram.ngram.chunks import CHUNK
 from tallygram.ngram.guide import guide_for
-from tallygram.ngram.links import CHUNK, Links, links_of
+from tallygram.ngram.links import Links, links_of
 from tallygram.ngram.trie import Trie, peaks_of
 from tallygram.storage.columns import Packed
 

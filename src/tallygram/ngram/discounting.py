@@ -13,8 +13,9 @@ import numpy as np
 from tallygram.base.arrays import Doubles, Ids, Indices, Octets, exp10, ranges, slices
 from tallygram.base.runs import run_sums
 from tallygram.base.workers import Workers
+from tallygram.ngram.chunks import CHUNK
 from tallygram.ngram.counting import Counts
-from tallygram.ngram.links import CHUNK, Links
+from tallygram.ngram.links import Links
 from tallygram.ngram.smoothers import Rule
 from tallygram.ngram.trie import Trie
 from tallygram.ngram.tuning import matches

@@ -9,9 +9,10 @@ import numpy as np
 from tallygram.base.arrays import Ids, Indices, Singles, offsets_of, sums_by
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
-from tallygram.ngram.counting import Rows, columns_at, histogram
+from tallygram.ngram.chunks import chunks_of
+from tallygram.ngram.counting import histogram
 from tallygram.ngram.factored import Branches, Factors
-from tallygram.ngram.links import chunks_of
+from tallygram.ngram.rows import Rows, Text, columns_at
 from tallygram.ngram.sharding import SHARD_ROWS
 from tallygram.ngram.smoothers import discount, rule_for
 from tallygram.tokenizers.lookup import END, START
@@ -58,7 +59,7 @@ def _count(corpus: NumberedCorpus, classes: Ids, depth: int, positions: Ids) -> 
     targets, *history = columns_at(corpus.ids, positions, -reach, reach + 1)[::-1]
     keys = [key for words in history for key in (classes.take(words), words)][:depth]
     keys.append(np.full(len(positions), END, np.uint32))  # so the longest contexts have raw counts
-    rows, target_classes = Rows(corpus, positions), classes.take(targets)
+    rows, target_classes = Rows(Text.of(corpus), positions), classes.take(targets)
     # </s> must go on from its class to its word, so here it passes for <s>, which is no target.
     target_classes[target_classes == END] = START
     for key, longer in pairwise(keys):

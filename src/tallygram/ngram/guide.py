@@ -7,26 +7,38 @@ Zipf's law hold about equally many successors. A slot says where in the context 
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids
+from tallygram.base.arrays import Array, Ids, slices
 from tallygram.base.intrinsics import float_bits, int64, raw
 from tallygram.base.jit import inline, kernel
+from tallygram.ngram.chunks import chunks_of
 from tallygram.storage.columns import Packed
+from tallygram.storage.spill import discard, folder_of, spool_in
 
 FEW = 8  # a context with more successors than this uses the guide
 
+_CONTEXTS = 1 << 18
 _WORTHWHILE = 0.4  # the share of a level that must be in wide contexts
 
 
 def guide_for(children: Array, words: Array, vocabulary: int) -> Packed | None:
     """None if it would not earn its space."""
-    widths = np.diff(children)
-    wide = np.flatnonzero(widths > FEW)
-    if widths[wide].sum() <= _WORTHWHILE * len(words):
+    parts = [slice(part.start, part.stop + 1) for part in slices(len(children) - 1, _CONTEXTS)]
+    widths = (np.diff(children[part]) for part in parts)
+    if sum(int(each[each > FEW].sum()) for each in widths) <= _WORTHWHILE * len(words):
         return None
-    lows, highs = (children[ends].astype(np.int64) for ends in (wide, wide + 1))
-    slots = np.zeros(guide_length(len(words)), np.uint32)
-    _fill(lows, highs, words.astype(np.uint32, copy=False), band_scale(vocabulary), slots)
-    return Packed.of(slots, int(slots.max()))
+    slots, largest = spool_in(folder_of(words), guide_length(len(words)), np.uint32), 0
+    for contexts, nodes in chunks_of(children):
+        base = nodes.start & ~3  # a multiple of four keeps the slots in step
+        bounds = children[contexts.start : contexts.stop + 1].astype(np.int64) - base
+        wide, own = np.flatnonzero(np.diff(bounds) > FEW), words[base : nodes.stop]
+        filled = np.zeros(guide_length(len(own)) - 1, np.uint32)
+        _fill(bounds[wide], bounds[wide + 1], own.astype(np.uint32), band_scale(vocabulary), filled)
+        slots.append(filled[int(nodes.start > base) :])
+        largest = max(largest, int(filled.max(initial=0)))
+    slots.append(np.zeros(1, np.uint32))
+    guide = Packed.of(slots.array, largest)
+    discard(slots.array)
+    return guide
 
 
 def guide_length(nodes: int) -> int:

@@ -2,24 +2,15 @@
 
 from collections.abc import Iterator
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids
+from tallygram.base.arrays import Ids
 from tallygram.base.workers import Workers
+from tallygram.ngram.chunks import Chunk, chunks_of
 from tallygram.ngram.smoothers import number_contexts
 from tallygram.ngram.trie import Trie
-
-CHUNK = 1 << 15
-
-
-class Chunk(NamedTuple):
-    """Some contexts, and all their successors."""
-
-    contexts: slice
-    nodes: slice
 
 
 class Links(NamedTuple):
@@ -28,13 +19,6 @@ class Links(NamedTuple):
     prefixes: Ids
     suffixes: Ids
     chunks: list[Chunk]
-
-
-def chunks_of(offsets: Array) -> list[Chunk]:
-    """Cut contexts into runs with about equally many successors, given where each one's start."""
-    marks = np.searchsorted(offsets, np.arange(CHUNK, int(offsets[-1]), CHUNK, dtype=offsets.dtype))
-    bounds = pairwise(sorted({0, *marks.tolist(), len(offsets) - 1}))
-    return [Chunk(slice(a, b), slice(int(offsets[a]), int(offsets[b]))) for a, b in bounds]
 
 
 def links_of(trie: Trie, workers: Workers) -> Iterator[Links]:

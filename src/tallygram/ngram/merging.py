@@ -23,7 +23,7 @@ from tallygram.base.arrays import (
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.balancing import Piece, balanced, balanced_unigrams, deepen
-from tallygram.ngram.links import CHUNK, Chunk, chunks_of
+from tallygram.ngram.chunks import CHUNK, Chunk, chunks_of
 from tallygram.ngram.trie import Trie
 from tallygram.tokenizers.lookup import START, UNKNOWN
 

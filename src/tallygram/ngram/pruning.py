@@ -16,7 +16,8 @@ from tallygram.base.arrays import Array, Ids, Singles, exp10, log10, slices
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.balancing import LEAST, Piece, balanced, balanced_unigrams, deepen
-from tallygram.ngram.links import CHUNK, Chunk, Links
+from tallygram.ngram.chunks import CHUNK, Chunk
+from tallygram.ngram.links import Links
 from tallygram.ngram.trie import Trie
 from tallygram.storage.floats import Floats
 from tallygram.tokenizers.lookup import START

@@ -19,7 +19,8 @@ from tallygram.base.intrinsics import address_of, int64, prefetch, raw
 from tallygram.base.jit import kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
-from tallygram.ngram.links import CHUNK, Links
+from tallygram.ngram.chunks import CHUNK
+from tallygram.ngram.links import Links
 from tallygram.ngram.trie import Trie
 from tallygram.tokenizers.lookup import END, START
 

@@ -22,8 +22,10 @@ from tallygram.base.workers import Workers
 from tallygram.ngram.guide import band_scale, guide_for, guide_length
 from tallygram.ngram.search import find
 from tallygram.storage.columns import UNEVEN, Packed, read
-from tallygram.storage.container import Tree
+from tallygram.storage.container import Tree, leaves
 from tallygram.storage.floats import Floats, read_float
+from tallygram.storage.origin import let_go
+from tallygram.storage.spill import folder_of, mapped, pieces_of, spool_in
 
 PEAK_BITS = 6  # a peak is the best of 64 probabilities, a summit the best of 64 peaks
 
@@ -70,7 +72,9 @@ class Level:
 
     @classmethod
     def of(cls, words: Array, probabilities: Singles, vocabulary: int) -> Self:
-        return cls(Packed.of(words, vocabulary - 1), Floats(probabilities), peaks_of(probabilities))
+        return cls(
+            Packed.of(words, vocabulary - 1), Floats.plain(probabilities), peaks_of(probabilities)
+        )
 
     def __len__(self) -> int:
         return len(self.probabilities)
@@ -138,6 +142,15 @@ class Trie:
         return Trie(
             (*levels, replace(top, backoffs=coded, children=packed), replace(level, guide=guide))
         )
+
+    def mapped(self) -> "Trie":
+        """With its stored columns mapped, as kernels need them."""
+        return Trie(tuple(Level.from_tree(mapped(level.tree())) for level in self.levels))
+
+    def let_go(self) -> None:
+        """Give back the pages of the columns that are mapped."""
+        for level in self.levels:
+            let_go(*leaves(level.tree()))
 
     @property
     def order(self) -> int:
@@ -210,8 +223,13 @@ def _blocks(length: int) -> int:
 
 
 def peaks_of(probabilities: Singles) -> Singles:
-    peaks = _peaks(probabilities)
-    return np.concatenate((peaks, _peaks(peaks)))
+    size = _blocks(len(probabilities))
+    peaks = spool_in(folder_of(probabilities), size + _blocks(size), np.float32)
+    for piece in pieces_of(probabilities):
+        peaks.append(_peaks(piece))
+    for piece in pieces_of(peaks.array):
+        peaks.append(_peaks(piece))
+    return peaks.array
 
 
 def _peaks(values: Singles) -> Singles:

@@ -9,6 +9,7 @@ from tallygram.base.runs import run_sums
 from tallygram.ngram.counting import Counts
 from tallygram.ngram.search import find
 from tallygram.storage.columns import Packed
+from tallygram.storage.spill import pieces_of
 from tallygram.tokenizers.lookup import START
 
 _LEAST = 1e-4  # no order is shut out, so no word ever has the probability 0
@@ -18,9 +19,10 @@ _MAX_ROUNDS = 500
 
 def default_shares(orders: list[Counts]) -> list[float]:
     """With no held-out text: Good and Turing's chance that the next n-gram has been seen before."""
+    totals = [sum(piece.sum(dtype=float) for piece in pieces_of(level.counts)) for level in orders]
     return [
-        float(np.clip(1 - level.counts_of_counts[1] / max(level.counts.sum(), 1), 0.1, 0.99))
-        for level in orders
+        float(np.clip(1 - level.counts_of_counts[1] / max(total, 1), 0.1, 0.99))
+        for level, total in zip(orders, totals, strict=True)
     ]
 
 

@@ -9,7 +9,7 @@ from tallygram.base.arrays import Ids, Indices
 from tallygram.base.errors import require
 from tallygram.base.progress import track
 from tallygram.base.workers import thread_pool
-from tallygram.ngram.counting import count_shard
+from tallygram.ngram.rows import Text, count_shard
 from tallygram.ngram.sharding import shards_of
 from tallygram.predictors.predictor import best_of
 from tallygram.storage.atomic import FilePath
@@ -80,7 +80,7 @@ def _positions(ids: Ids, prefix: list[int]) -> Ids:
 def _commonest(
     corpus: NumberedCorpus, order: int, k: int | None, positions: Ids
 ) -> tuple[Ids, Indices]:
-    levels = list(count_shard(corpus, positions, order))
+    levels = list(count_shard(Text.of(corpus), positions, order))
     nodes = np.sort(best_of(levels[-1].counts, k)) if k else np.arange(len(levels[-1].counts))
     totals, columns = levels[-1].counts[nodes], []
     for level in reversed(levels):

@@ -3,18 +3,20 @@
 import re
 from dataclasses import dataclass, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
-from tallygram.base.arrays import Ids
 from tallygram.base.errors import TallygramError, require
-from tallygram.base.workers import Workers
 from tallygram.model import LanguageModel
+from tallygram.ngram.chunks import chunks_of
 from tallygram.ngram.counting import Counts, count_corpus
 from tallygram.ngram.estimation import estimate
 from tallygram.ngram.smoothers import Rule, modified_discounts
 from tallygram.predictors.ngram import NgramPredictor
+from tallygram.recipes.placing import Place
 from tallygram.recipes.training import thresholds_for
+from tallygram.storage.spill import folder_of, pieces_of, spool_in, spool_over
 from tallygram.text.blocks import Block
 from tallygram.text.corpus import no_text_in, read
 from tallygram.text.files import Lines
@@ -43,12 +45,14 @@ class Lmplz:
     interpolate_unigrams: bool = True
     encoding: str | None = None
 
-    def train(self, workers: Workers) -> LanguageModel:
+    def train(self, place: Place) -> LanguageModel:
         thresholds, fallback = thresholds_for(self.prune, self.order), self._fallback()
         allowed = None if self.limit_vocab_file is None else self._allowed(self.limit_vocab_file)
         source = read(self.text, encoding=self.encoding, field="")
         blocks = map(partial(_without_markers, self.skip_symbols), source.blocks())
-        if (corpus := number_corpus(blocks, _EveryLine(), VocabularyLimits(), workers)) is None:
+        workers, overflow = place.threads, place.overflow(self.order)
+        corpus = number_corpus(blocks, _EveryLine(), VocabularyLimits(), workers, overflow)
+        if corpus is None:
             raise no_text_in(source)
         if allowed is not None:
             corpus, listed = _allowed_first(corpus, allowed, thresholds[0])
@@ -74,6 +78,25 @@ class Lmplz:
     def _allowed(self, path: str) -> list[bytes]:
         blocks = read(path, encoding=self.encoding, field="").blocks()
         return [word for block in blocks for word in block.data.split()]
+
+
+def bytes_of(size: str | None) -> int | None:
+    """Of `-S`: powers of 1,024, kilobytes if no unit is given, or a percentage of the machine's."""
+    if size is None:
+        return None
+    number, unit = (size, "k") if size[-1] in "0123456789." else (size[:-1], size[-1].lower())
+    if unit == "%":
+        from psutil import virtual_memory
+
+        return int(float(number) / 100 * virtual_memory().total)
+    return int(float(number) * 1024 ** "bkmgtpezy".index(unit))
+
+
+def folder_of_prefix(prefix: str | None) -> Path | None:
+    """Of `-T`, which names a folder, or the start of a file's name."""
+    return (
+        None if prefix is None else Path(prefix) if Path(prefix).is_dir() else Path(prefix).parent
+    )
 
 
 class _EveryLine:
@@ -107,16 +130,24 @@ def _allowed_first(
     stays[corpus.vocabulary.ids_of(allowed)] = True
     stays = stays & (corpus.counts > threshold) | (np.arange(len(stays)) <= END)
     ranking = np.argsort(~stays, kind="stable")
-    ids: Ids = np.argsort(ranking).astype(np.uint32)[corpus.ids]
+    numbers, ids = np.argsort(ranking).astype(np.uint32), spool_over(corpus.ids)
+    for piece in pieces_of(corpus.ids):
+        ids.append(numbers[piece])
     vocabulary: Vocabulary = corpus.vocabulary.select(ranking)
-    return NumberedCorpus(ids, corpus.weights, corpus.counts[ranking], vocabulary), int(stays.sum())
+    return NumberedCorpus(ids.array, corpus.weights, corpus.counts[ranking], vocabulary), int(
+        stays.sum()
+    )
 
 
 def _drop_words_from(first: int, orders: list[Counts]) -> None:
     contexts = np.ones(1, bool)
     for level in orders:
-        contexts = np.repeat(contexts, np.diff(level.offsets)) & (level.words < first)
-        level.kept = contexts if level.kept is None else contexts & level.kept
+        kept = spool_in(folder_of(level.words), len(level.words), bool)
+        for parents, nodes in chunks_of(level.offsets):
+            fanouts = np.diff(level.offsets[parents.start : parents.stop + 1])
+            allowed = np.repeat(contexts[parents], fanouts) & (level.words[nodes] < first)
+            kept.append(allowed if level.kept is None else allowed & level.kept[nodes])
+        contexts = level.kept = kept.array
 
 
 def _rule(order: int, level: Counts, fallback: tuple[float, ...] | None) -> Rule:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from tallygram.base.workers import thread_pool
 from tallygram.storage import container
+from tallygram.storage.allowance import Allowance, allowing
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import MAGIC, Content
 from tallygram.storage.origin import Origin, map_file
@@ -37,17 +38,23 @@ def load(
     dictionary: FilePath | None = None,
     encoding: str | None = None,
     verify: bool = True,
+    memory: int | str | None = None,
+    temp: FilePath | None = None,
     threads: int | None = None,
 ) -> "LanguageModel":
     """A model file, which is memory-mapped, an ARPA file or a KenLM binary, compressed or not.
 
     The last two hold no tokenizer, so `tokenizer` (by default `space`), `case`, `normalize` and
     `dictionary` give them one. `encoding` says how an ARPA file's words are spelled.
-    `verify=False` skips the checksum.
+    `verify=False` skips the checksum. Past `memory`, ARPA is read by way of a folder in `temp`.
     """
-    with open_input(path) as file:
+    with open_input(path) as file, allowing(memory, temp) as allowance:
         opened = _Opened(file, encoding)
-        model = opened.ours(verify) if opened.is_ours else opened.theirs(threads)
+        model = (
+            opened.ours(verify, allowance.given)
+            if opened.is_ours
+            else opened.theirs(threads, allowance)
+        )
     from tallygram.model import LanguageModel
     from tallygram.tokenizers.choosing import Choices
 
@@ -78,10 +85,12 @@ class _Opened:
         self._is_kenlm = self._head.startswith(b"mmap lm ")
         self.origin = Origin.of(file.name, file.raw, foreign=not (self.is_ours and file.mappable))
 
-    def ours(self, verify: bool) -> "LanguageModel":
+    def ours(self, verify: bool, sparing: bool = False) -> "LanguageModel":
         content = self._content()
         with ThreadPoolExecutor(1) as thread:
-            verified = thread.submit(container.verify, content, self._name) if verify else None
+            verified = (
+                thread.submit(container.verify, content, self._name, sparing) if verify else None
+            )
             from tallygram.model import LanguageModel
 
             if verified:
@@ -92,7 +101,7 @@ class _Opened:
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise container.damaged(self._name) from error
 
-    def theirs(self, threads: int | None) -> "LanguageModel":
+    def theirs(self, threads: int | None, allowance: Allowance) -> "LanguageModel":
         from tallygram.formats.arpa.reader import read_arpa
         from tallygram.formats.kenlm.probing import ProbingPredictor
         from tallygram.model import LanguageModel
@@ -101,14 +110,14 @@ class _Opened:
         predictor: Predictor
         with thread_pool(threads) as workers:
             if not self._is_kenlm:
-                words, trie = read_arpa(self._text(), self._name, workers)
+                words, trie = read_arpa(self._text(), self._name, workers, allowance)
                 predictor = NgramPredictor.imported(trie)
             elif isinstance(binary := self._kenlm(), ProbingPredictor):
                 words, predictor = binary.vocabulary, binary
             else:
                 words, predictor = (
                     binary.vocabulary,
-                    NgramPredictor.imported(binary.convert(workers)),
+                    NgramPredictor.imported(binary.convert(workers, allowance)),
                 )
         return LanguageModel(_spaced(words), predictor, {"tokenizer_assumed": True}, self.origin)
 

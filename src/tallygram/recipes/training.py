@@ -1,28 +1,31 @@
 """From text to a model."""
 
 from collections.abc import Sequence
-from itertools import chain, tee
+from itertools import chain
 
 import numpy as np
 
 from tallygram.base import options
+from tallygram.base.cluster import Cluster
 from tallygram.base.errors import OptionError, require, require_one_of
-from tallygram.base.workers import thread_pool
 from tallygram.model import LanguageModel
 from tallygram.ngram.counting import count_corpus
 from tallygram.predictors.ngram import NgramPredictor
+from tallygram.recipes.placing import placed
 from tallygram.recipes.smoothing import TUNABLE, Smoothing
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import Tree
 from tallygram.tasks.budget import Budget
 from tallygram.tasks.held_out import held_out_blocks, held_out_ids
-from tallygram.text.corpus import Source, blocks_from, no_text_in
+from tallygram.text.corpus import Source, blocks_from, corpus_in, no_text_in
 from tallygram.tokenizers.choosing import Choice, load_tokenizer
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.listing import Groups, Listing, listed_groups, listed_tokens
 from tallygram.tokenizers.normalizer import Normalizer
-from tallygram.tokenizers.numbering import VocabularyLimits, number_corpus
+from tallygram.tokenizers.numbering import VocabularyLimits, number_corpus, number_sections
 from tallygram.tokenizers.vocabulary import Vocabulary
+
+_COSTS = {"ngram": 2.5, "class": 3, "ensemble": 4}  # of working in memory, against the estimator
 
 
 def train(
@@ -49,6 +52,9 @@ def train(
     counts: bool = False,
     encoding: str | None = None,
     field: str | None = None,
+    memory: int | str | None = None,
+    temp: FilePath | None = None,
+    cluster: Cluster | None = None,
     threads: int | None = None,
 ) -> LanguageModel:
     """Train on a path or glob, on `tallygram.read(...)`, or on any iterable of strings.
@@ -63,32 +69,25 @@ def train(
 
     The kinds `class` and `ensemble` mix in models of word classes, with weights fitted on `tune`
     or on a slice of the text. The classes are learned, or are `classes`: a file, or word groups.
+
+    What does not fit in `memory`, such as "4G", goes to a folder in `temp`. `cluster` is a Dask
+    client or a scheduler's address; its workers must see the text's files and `temp`.
     """
-    require_one_of("kind", kind, options.KINDS)
-    if kind == "ngram":
-        require(classes is None, "classes is for the kinds class and ensemble")
-        tunable = tune is None or smoothing in TUNABLE
-        require(tunable, f"tune is for {' and '.join(TUNABLE)} smoothing")
-    else:
-        require(not arpa, f"ARPA cannot hold the kind {kind}; name a model file, as in model.lm")
-        require(ngrams is None and size is None, f"the kind {kind} takes prune, not ngrams or size")
-        require(
-            smoothing != "stupid-backoff", f"the kind {kind} needs a smoothing of probabilities"
-        )
-    recipe, budget = (
-        Smoothing(smoothing, thresholds_for(prune, order), add_k),
-        Budget.of(ngrams, size),
+    recipe = Smoothing(smoothing, thresholds_for(prune, order), add_k)
+    budget = Budget.of(ngrams, size)
+    _check(kind, recipe, budget, tune is not None, classes is not None, arpa)
+    whole = (
+        f"the kind {kind}"
+        if kind != "ngram"
+        else "a budget"
+        if budget
+        else "tuning" * (tune is not None)
     )
-    if budget:
-        require(not any(recipe.thresholds), "give prune, or ngrams or size, but not both")
-        require(smoothing != "stupid-backoff", "ngrams and size need a smoothing of probabilities")
-    if kind != "ngram":
-        require(order > 1, f"the kind {kind} needs an order of 2 or more")
-        require(not recipe.thresholds[0], f"the kind {kind} takes min_count to prune words")
+    require(cluster is None or not whole, f"{whole} works in memory, and not on a cluster")
     held_out = None if tune is None else held_out_blocks(tune, encoding, field)
 
-    with thread_pool(threads) as workers:
-        blocks = blocks_from(source, encoding, field, counts)
+    with placed(memory, temp, threads, cluster) as place:
+        blocks, workers = blocks_from(source, encoding, field, counts), place.workers
         if like is not None:
             from tallygram.recipes.imitating import imitate
 
@@ -98,8 +97,8 @@ def train(
 
             normalizer = Normalizer.of(normalize or "none", case, markers=False)
             tokens = (options.BPE_TOKENS if vocab_size is None else vocab_size) - len(MARKERS)
-            first_pass, blocks = tee(blocks)
-            if (tokenizer := learn_bpe(first_pass, normalizer, tokens, workers)) is None:
+            first_pass, blocks = place.twice(blocks)
+            if (tokenizer := learn_bpe(first_pass, normalizer, tokens, place.threads)) is None:
                 raise no_text_in(source)
         splitter = load_tokenizer(
             tokenizer or "word",
@@ -111,7 +110,12 @@ def train(
         groups = None if classes is None else listed_groups(classes, splitter, encoding)
         extra = groups and Vocabulary.of(dict.fromkeys(chain.from_iterable(groups)))
         limits = VocabularyLimits(listed, vocab_size, min_count, extra or None)
-        if (corpus := number_corpus(blocks, splitter, limits, workers)) is None:
+        overflow = place.in_memory(order, _COSTS[kind], whole) if whole else place.overflow(order)
+        if sections := None if like else place.sections(corpus_in(source, encoding, field), counts):
+            corpus = number_sections(sections, splitter, limits, workers, overflow)
+        else:
+            corpus = number_corpus(blocks, splitter, limits, place.threads, overflow)
+        if corpus is None:
             raise no_text_in(source)
         splitter = splitter.with_vocabulary(corpus.vocabulary)
         lines = int(corpus.counts[corpus.vocabulary.start])
@@ -140,6 +144,28 @@ def train(
         return budget.spend(
             lambda n: model(build(n)), lambda lm: lm.file_size(arpa, workers), sizes[0], sum(sizes)
         )
+
+
+def _check(
+    kind: str, recipe: Smoothing, budget: Budget | None, tuned: bool, classes: bool, arpa: bool
+) -> None:
+    require_one_of("kind", kind, options.KINDS)
+    scored = recipe.name != "stupid-backoff"
+    if kind == "ngram":
+        require(not classes, "classes is for the kinds class and ensemble")
+        require(
+            not tuned or recipe.name in TUNABLE, f"tune is for {' and '.join(TUNABLE)} smoothing"
+        )
+        require(
+            not (budget and any(recipe.thresholds)), "give prune, or ngrams or size, but not both"
+        )
+        require(not budget or scored, "ngrams and size need a smoothing of probabilities")
+    else:
+        require(not arpa, f"ARPA cannot hold the kind {kind}; name a model file, as in model.lm")
+        require(not budget, f"the kind {kind} takes prune, not ngrams or size")
+        require(scored, f"the kind {kind} needs a smoothing of probabilities")
+        require(len(recipe.thresholds) > 1, f"the kind {kind} needs an order of 2 or more")
+        require(not recipe.thresholds[0], f"the kind {kind} takes min_count to prune words")
 
 
 def thresholds_for(prune: int | str | Sequence[int], order: int) -> list[int]:

@@ -14,10 +14,12 @@ from typing import Self
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets, offsets_of, slices
+from tallygram.base.errors import TallygramError
 from tallygram.base.intrinsics import int64, load_word, prefetch
 from tallygram.base.jit import inline, kernel
 from tallygram.base.workers import Workers
 from tallygram.storage.container import Tree
+from tallygram.storage.spill import folder_of, pieces_of, spool_in
 
 UNEVEN = 63
 
@@ -90,10 +92,13 @@ class Packed:
     @classmethod
     def of(cls, values: Array, largest: int) -> Self:
         bits = largest.bit_length()
-        words = np.zeros(_bytes(len(values), bits) // 8, np.int64)
-        for part in slices(len(values), _CHUNK):
-            _pack(values[part].astype(np.int64), bits, words[part.start * bits // 64 :])
-        return cls(words.view(np.uint8), bits, len(values))
+        data = spool_in(folder_of(values), _bytes(len(values), bits), np.uint8)
+        for piece in pieces_of(values, _CHUNK):
+            words = np.empty(_bytes(len(piece), bits) // 8 - 1, np.int64)
+            _pack(piece.astype(np.int64), bits, words)
+            data.append(words.view(np.uint8))
+        data.append(np.zeros(8, np.uint8))
+        return cls(data.array, bits, len(values))
 
     @classmethod
     def tightest(cls, values: Ids) -> Self:
@@ -124,6 +129,8 @@ class Packed:
         return values
 
     def unpacked(self, workers: Workers) -> Ids:
+        if self.bits != UNEVEN and self.bits > 32:
+            raise TallygramError("an order passes this work's limit of 2^32 n-grams; use --prune")
         values = np.empty(self.length, np.uint32)
         workers.run(lambda part: values.__setitem__(part, self[part]), slices(self.length, _CHUNK))
         return values

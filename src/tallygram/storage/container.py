@@ -20,6 +20,7 @@ import xxhash
 
 from tallygram.base.errors import TallygramError
 from tallygram.base.progress import track
+from tallygram.storage.origin import let_go
 
 Tree = dict[str, Any]
 Content = bytes | mmap.mmap
@@ -30,20 +31,23 @@ FORMAT_VERSION = 1
 _HEADER = struct.Struct("<12sIQ")
 _CHECKSUM_BYTES = 8
 _ALIGNMENT = 64
-_WRITE_BYTES = 1 << 24
+_PART_BYTES = 1 << 24
 _DTYPES = ("|u1", "<u4", "<i8", "<f4")
 
 
 def write(tree: Tree, file: BinaryIO) -> None:
-    pieces = [
-        piece[start : start + _WRITE_BYTES]
-        for piece in _lay_out(tree)
-        for start in range(0, len(piece), _WRITE_BYTES)
-    ]
+    """Arrays that are mapped from a file pass through memory, and do not stay."""
+    pieces, checksum = (
+        [part for piece in _lay_out(tree) for part in _parts(piece)],
+        xxhash.xxh3_64(),
+    )
     with ThreadPoolExecutor(1) as thread:
-        checksum = thread.submit(_checksum, pieces)
-        file.writelines(track(pieces, "Saving", len(pieces)))
-        file.write(checksum.result())
+        for piece in track(pieces, "Saving", len(pieces)):
+            hashed = thread.submit(checksum.update, piece)
+            file.write(piece)
+            hashed.result()
+            let_go(piece)
+    file.write(checksum.digest())
 
 
 def size_of(tree: Tree) -> int:
@@ -51,10 +55,14 @@ def size_of(tree: Tree) -> int:
     return sum(map(len, _lay_out(tree))) + _CHECKSUM_BYTES
 
 
-def verify(content: Content, name: str) -> None:
-    """Check every byte against the checksum."""
+def verify(content: Content, name: str, sparing: bool = False) -> None:
+    """Check every byte against the checksum. With `sparing`, they do not stay in memory."""
     _index_length(content, name)
-    if _checksum([memoryview(content)[:-_CHECKSUM_BYTES]]) != content[-_CHECKSUM_BYTES:]:
+    checksum = xxhash.xxh3_64()
+    for part in _parts(memoryview(content)[:-_CHECKSUM_BYTES]):
+        checksum.update(part)
+        let_go(part if sparing else None)
+    if checksum.digest() != content[-_CHECKSUM_BYTES:]:
         raise damaged(name)
 
 
@@ -76,6 +84,14 @@ def read(content: Content, name: str) -> Tree:
     except (ValueError, TypeError, OverflowError) as error:
         raise damaged(name) from error
     return tree
+
+
+def leaves(tree: Any) -> list[Any]:
+    return (
+        [leaf for part in tree.values() for leaf in leaves(part)]
+        if isinstance(tree, dict)
+        else [tree]
+    )
 
 
 def damaged(name: str) -> TallygramError:
@@ -112,8 +128,5 @@ def _padding(length: int) -> memoryview:
     return memoryview(bytes(-length % _ALIGNMENT))
 
 
-def _checksum(pieces: list[memoryview]) -> bytes:
-    state = xxhash.xxh3_64()
-    for piece in pieces:
-        state.update(piece)
-    return state.digest()
+def _parts(piece: memoryview) -> list[memoryview]:
+    return [piece[start : start + _PART_BYTES] for start in range(0, len(piece), _PART_BYTES)]

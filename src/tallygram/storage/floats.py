@@ -11,6 +11,7 @@ from tallygram.base.jit import inline, kernel
 from tallygram.base.workers import Workers
 from tallygram.storage.columns import Packed, read_even, read_even_soon
 from tallygram.storage.container import Tree
+from tallygram.storage.spill import discard, folder_of, pieces_of, spool_in, spool_over
 
 _MAX_CODES = (1 << 19) - 1
 _LOOKAHEAD = 16
@@ -53,12 +54,32 @@ class Floats:
         """The smaller of the two forms. Nothing is lost."""
         room = min(_MAX_CODES, len(values) // 8)
         slots = np.zeros(2 << room.bit_length(), np.int64)
-        table, codes = np.zeros(2 * room + 1, np.uint32), np.empty(len(values), np.uint32)
-        distinct = _code(values.view(np.uint32), room, slots, table, codes)
-        if distinct <= 0:
+        table, folder = np.zeros(2 * room + 1, np.uint32), folder_of(values)
+        codes, distinct = spool_in(folder, len(values), np.uint32), 0
+        for piece in pieces_of(values):
+            numbers = np.empty(len(piece), np.uint32)
+            if (
+                distinct := _code(piece.view(np.uint32), room, distinct, slots, table, numbers)
+            ) < 0:
+                break
+            codes.append(numbers)
+        packed = Packed.of(codes.array, distinct - 1) if distinct > 0 else None
+        discard(codes.array)
+        return (
+            cls.plain(values)
+            if packed is None
+            else cls(table[: 1 << packed.bits].view(np.float32), packed)
+        )
+
+    @classmethod
+    def plain(cls, values: Singles) -> Self:
+        """Stored values are copied into one file, which can be mapped."""
+        if not folder_of(values):
             return cls(values)
-        packed = Packed.of(codes, distinct - 1)
-        return cls(table[: 1 << packed.bits].view(np.float32), packed)
+        whole = spool_over(values)
+        for piece in pieces_of(values):
+            whole.append(piece)
+        return cls(whole.array)
 
     def quantized(self, bits: int, workers: Workers) -> Self:
         """Each value rounded to the nearest of 2^bits, which leave the least squared error.
@@ -119,12 +140,14 @@ def _centres(ascending: Singles, most: int) -> Array:
 
 
 @kernel
-def _code(patterns: Array, room: int, slots: Indices, table: Array, codes: Array) -> int:
+def _code(
+    patterns: Array, room: int, distinct: int, slots: Indices, table: Array, codes: Array
+) -> int:
     """Number the distinct bit patterns as they come, and return how many, or -1 past `room`.
 
-    `slots` is an empty hash table; a slot holds a pattern, and above it its code plus one.
+    `slots` is a hash table of the `distinct` so far; a slot has a pattern below its code plus 1.
     """
-    mask, distinct = len(slots) - 1, 0
+    mask = len(slots) - 1
     for i in range(len(patterns)):
         if i + _LOOKAHEAD < len(patterns):
             prefetch(address_of(slots) + 8 * (_scatter(patterns[i + _LOOKAHEAD]) & mask))

@@ -44,3 +44,12 @@ def map_file(file: BinaryIO) -> mmap.mmap:
 
 def _identity(status: os.stat_result) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns
+
+
+def let_go(*arrays: object) -> None:
+    """Give back the pages of the files that these arrays are mapped from, until next read."""
+    for owner in arrays:
+        while owner is not None and not isinstance(owner, mmap.mmap):
+            owner = owner.obj if isinstance(owner, memoryview) else getattr(owner, "base", None)
+        if owner is not None and hasattr(mmap, "MADV_DONTNEED"):
+            owner.madvise(mmap.MADV_DONTNEED)

@@ -1,15 +1,14 @@
 """Limits on a pruned model: a number of n-grams, or the size of its file."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
-from tallygram.base.errors import OptionError, TallygramError, require
+from tallygram.base.errors import TallygramError, require
+from tallygram.storage.allowance import byte_count
 
 Model = TypeVar("Model")
 
-_SIZE = re.compile(r"\s*(\d{1,20}\.?\d*|\.\d+)\s*(?:([kmgt])(i)?)?b?\s*", re.IGNORECASE)
 _CLOSE_ENOUGH = 0.99
 _USUAL_BYTES = 10  # an n-gram, for a first guess
 
@@ -52,14 +51,6 @@ class Budget:
             else:
                 fails = ngrams
         return model
-
-
-def byte_count(option: str, size: int | str) -> int:
-    """50MB and 50M are powers of 1,000; 50MiB is of 1,024."""
-    if not (match := _SIZE.fullmatch(str(size))):
-        raise OptionError(f"{option} must be a number of bytes, as in 50MB or 2GiB; got {size!r}")
-    power = " kmgt".index((match[2] or " ").lower())
-    return int(float(match[1]) * (1024 if match[3] else 1000) ** power)
 
 
 def _too_small(limit: str, needed: str) -> TallygramError:

@@ -2,8 +2,9 @@
 
 import os
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import cast
@@ -18,6 +19,7 @@ from tallygram.text.files import (
     as_utf8,
     expand,
     line_blocks,
+    lines_within,
     open_input,
     wrong_encoding,
 )
@@ -28,6 +30,7 @@ Source = FilePath | Iterable[str] | Iterable[os.PathLike[str]]
 _ARPA_HEADER = re.compile(rb"\\data\\\s+ngram\s+1\s*=")
 _WIDE_LETTERS = re.compile(rb"(?:[ -~]\0+){6}|\A(?:[^\0]\0)*\n\0|\A(?:\0[^\0])*\0\n")
 _SNIFF_BYTES = 1 << 12
+_SECTION_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,25 @@ class Corpus:
     def blocks(self) -> Iterator[Block]:
         return chain.from_iterable(map(self._blocks_of_file, self.paths))
 
-    def _blocks_of_file(self, path: FilePath) -> Iterator[Block]:
+    def sections(self, tasks: int) -> list["Section"] | None:
+        """Parts that other machines can read for themselves. None if a file is a pipe."""
+        paths, sections = [Path(path).resolve() for path in self.paths], []
+        if "-" in self.paths or not all(path.is_file() for path in paths):
+            return None
+        step = min(
+            max(sum(path.stat().st_size for path in paths) // tasks + 1, BLOCK_BYTES),
+            _SECTION_BYTES,
+        )
+        for path in paths:
+            with open_input(path) as file:
+                cuttable, size = file.mappable and self.encoding is None, path.stat().st_size
+            starts = range(0, size, step) if cuttable and size > step else ()
+            alone = replace(self, paths=(path,))
+            sections += [Section(alone, range(at, at + step)) for at in starts] or [Section(alone)]
+        return sections
+
+    def _blocks_of_file(self, path: FilePath, span: range | None = None) -> Iterator[Block]:
+        """With a `span` of bytes, only the lines that start in it."""
         field = self.field
         with open_input(path) as file:
             chunks = file.chunks(eager=True)
@@ -52,12 +73,31 @@ class Corpus:
             _refuse_what_is_not_text(head[:_SNIFF_BYTES], file.name, self.encoding)
             text = as_utf8(chain([head] * bool(head), chunks), self.encoding, file.name)
             for lines in line_blocks(text, file.name):
-                _check_utf8(lines)
                 if field is None:
                     named = plain_suffix(path) in (".jsonl", ".ndjson")
                     field = "text" if named or looks_like_records(lines.data) else ""
-                block = Block(lines.data, file.name, lines.first)
-                yield texts_of_records(block, field) if field else block
+                for part in [lines] if span is None else lines_within(file, span):
+                    _check_utf8(part)
+                    block = Block(part.data, file.name, part.first)
+                    yield texts_of_records(block, field) if field else block
+                if span is not None:
+                    break
+
+
+@dataclass(frozen=True)
+class Section:
+    corpus: Corpus  # of one file
+    span: range | None = None
+    counts: bool = False
+
+    def __call__(self) -> Iterator[Block]:
+        try:
+            blocks = self.corpus._blocks_of_file(self.corpus.paths[0], self.span)
+            yield from map(Block.with_counts, blocks) if self.counts else blocks
+        except TallygramError:
+            if self.span:  # reading from the start finds the fault again, with its line's number
+                deque(replace(self, span=None)(), maxlen=0)
+            raise
 
 
 def read(*paths: FilePath, encoding: str | None = None, field: str | None = None) -> Corpus:
@@ -74,14 +114,18 @@ def blocks_from(
     source: Source, encoding: str | None = None, field: str | None = None, counts: bool = False
 ) -> Iterator[Block]:
     """A string or a path names files, and so does a list of paths; other iterables hold texts."""
+    corpus = corpus_in(source, encoding, field)
+    blocks = corpus.blocks() if corpus else blocks_of(cast(Iterable[str], source))
+    return map(Block.with_counts, blocks) if counts else blocks
+
+
+def corpus_in(source: Source, encoding: str | None, field: str | None) -> Corpus | None:
+    """None if the source is texts, not files."""
     if isinstance(source, Corpus):
         field = source.field if field is None else field
-        blocks = Corpus(source.paths, encoding or source.encoding, field).blocks()
-    elif paths := _paths_in(source):
-        blocks = read(*paths, encoding=encoding, field=field).blocks()
-    else:
-        blocks = blocks_of(cast(Iterable[str], source))
-    return map(Block.with_counts, blocks) if counts else blocks
+        return Corpus(source.paths, encoding or source.encoding, field)
+    paths = _paths_in(source)
+    return read(*paths, encoding=encoding, field=field) if paths else None
 
 
 def is_foreign_model(path: FilePath) -> bool:

@@ -132,9 +132,9 @@ def wrong_encoding(name: str, line: int, encoding: str, error: Exception | None)
     )
 
 
-def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[Lines]:
+def line_blocks(chunks: Iterable[bytes], name: str, line: int = 1) -> Iterator[Lines]:
     """UTF-8 cut anew after line ends, without its byte-order mark."""
-    line, waiting = 1, 0
+    waiting = 0
     pieces: list[bytes | memoryview] = []
 
     def release() -> bytes:
@@ -160,6 +160,21 @@ def line_blocks(chunks: Iterable[bytes], name: str) -> Iterator[Lines]:
                 "convert the file, as with tr '\\r' '\\n'"
             )
         yield Lines(last + b"\n", name, line, 1)
+
+
+def lines_within(file: Input, span: range) -> Iterator[Lines]:
+    """Those that start in a span of a plain file's bytes. Their numbers are not the file's."""
+    file.raw.seek(max(span.start - 1, 0))
+    if span.start:
+        file.raw.readline(MAX_LINE_BYTES)
+
+    def chunks() -> Iterator[bytes]:
+        chunk = b"\n"
+        while (left := span.stop - file.raw.tell()) > 0 and chunk:
+            yield (chunk := file.raw.read(min(left, BLOCK_BYTES)))
+        yield b"" if chunk.endswith(b"\n") else file.raw.readline(MAX_LINE_BYTES + 1)
+
+    return line_blocks(chunks(), file.name, 2 if span.start else 1)
 
 
 def count_lines(text: bytes) -> int:

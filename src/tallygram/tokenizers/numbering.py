@@ -2,18 +2,19 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from tallygram.base.arrays import Doubles, Ids, Indices, Slabs, offsets_of
+from tallygram.base.arrays import Doubles, Ids, Indices, Slabs, offsets_of, sums_by
 from tallygram.base.errors import TallygramError, require
 from tallygram.base.jit import kernel
 from tallygram.base.options import MAX_COUNT, MAX_TOKENS
 from tallygram.base.workers import Workers
+from tallygram.storage.spill import Folder, Rope, discard, pieces_of
 from tallygram.text.blocks import Block
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.lookup import UNKNOWN
@@ -21,6 +22,9 @@ from tallygram.tokenizers.tokenizer import Sentences
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
 UNWEIGHTED = np.empty(0)
+
+# Given a corpus's tokens and its vocabulary's size: the folder to store it in, if it needs one.
+Overflow = Callable[[int, int], Folder | None]
 
 
 @dataclass(frozen=True)
@@ -53,11 +57,20 @@ class Splitter(Protocol):
     def sentences(self, data: bytes, *, growing: Table) -> Sentences: ...
 
 
+class _Read(NamedTuple):
+    """Some text in one reader's own numbering."""
+
+    reader: int
+    ids: Ids
+    weights: Doubles
+
+
 class _Reader:
     """One thread's own numbering, so that threads never wait for each other."""
 
     def __init__(self, tokenizer: Splitter) -> None:
         self._tokenizer, self.table, self.counts = tokenizer, tokenizer.new_table(), np.zeros(0)
+        self._ropes: tuple[Rope, Rope] | None = None
 
     def read(self, block: Block) -> tuple[Ids, Doubles]:
         sentences, weights = self._tokenizer.sentences(block.data, growing=self.table), UNWEIGHTED
@@ -68,6 +81,35 @@ class _Reader:
         tally(sentences.ids, weights, self.counts)
         return sentences.ids, weights
 
+    def store(self, folder: Folder, ids: Ids, weights: Doubles) -> None:
+        self._ropes = self._ropes or (Rope(folder, np.uint32), Rope(folder, np.float64))
+        self._ropes[0].append(ids)
+        self._ropes[1].append(weights)
+
+    def stored(self, number: int) -> list[_Read]:
+        return [_Read(number, self._ropes[0].array, self._ropes[1].array)] if self._ropes else []
+
+
+class _Tokens:
+    """All the readers' tokens, with their counts."""
+
+    def __init__(self, table: Table) -> None:
+        self.table, self._counts = table, np.zeros(0)
+
+    def add(self, own: Table | Vocabulary, counts: Doubles) -> Ids:
+        """Returns their ids among all."""
+        if own is self.table:
+            ids = np.arange(self.table.size, dtype=np.uint32)
+        else:
+            own = own.vocabulary() if isinstance(own, Table) else own
+            ids = self.table.add(own.text, own.spans)
+        self._counts = np.pad(self._counts, (0, self.table.size - len(self._counts)))
+        self._counts[ids[: len(counts)]] += counts[: len(ids)]
+        return ids
+
+    def totals(self) -> tuple[Vocabulary, Doubles]:
+        return self.table.vocabulary(), self._counts
+
 
 def count_tokens(
     blocks: Iterable[Block], tokenizer: Splitter, workers: Workers
@@ -75,69 +117,136 @@ def count_tokens(
     """The distinct tokens, in no particular order, and their counts."""
     readers: dict[int, _Reader] = defaultdict(partial(_Reader, tokenizer))
     workers.run(lambda block: readers[threading.get_ident()].read(block), blocks)
-    return _merge(readers, [])[:2] if readers else (Vocabulary.of([]), np.zeros(len(MARKERS)))
+    return _merged(readers)[0].totals() if readers else (Vocabulary.of([]), np.zeros(len(MARKERS)))
 
 
 def number_corpus(
-    blocks: Iterable[Block], tokenizer: Splitter, limits: VocabularyLimits, workers: Workers
+    blocks: Iterable[Block],
+    tokenizer: Splitter,
+    limits: VocabularyLimits,
+    workers: Workers,
+    overflow: Overflow = lambda *_: None,
 ) -> NumberedCorpus | None:
     """None if there are no tokens at all."""
     readers: dict[int, _Reader] = defaultdict(partial(_Reader, tokenizer))
-    slabs = Slabs()
+    slabs, pieces, size, folder = Slabs(), list[_Read](), 0, overflow(0, 0)
 
-    def read(block: Block) -> tuple[int, Ids, Doubles]:
-        ids, weights = readers[thread := threading.get_ident()].read(block)
+    def read(block: Block) -> tuple[int, list[_Read]]:
+        ids, weights = (reader := readers[thread := threading.get_ident()]).read(block)
+        if folder:
+            reader.store(folder, ids, weights)
+            return len(ids), []
         kept = slabs.take(len(ids), np.uint32)
         kept[:] = ids
-        return thread, kept, weights
+        return len(ids), [_Read(thread, kept, weights)]
 
-    pieces = list(workers.map(read, blocks))
-    offsets = offsets_of(np.array([len(ids) for _, ids, _ in pieces], np.int64))
-    if not offsets[-1]:
+    for length, held in workers.map(read, blocks):
+        pieces += held
+        size += length
+        folder = folder or overflow(size, 0)
+    if not size:
         return None
-    _check_size(int(offsets[-1]), sum(reader.counts.sum() for reader in readers.values()))
-
-    merged, counts, numberings = _merge(readers, [limits.listed, limits.extra])
-    chosen = _choose(merged, counts, limits)
-    final = np.full(len(merged), UNKNOWN, np.uint32)
-    final[chosen] = np.arange(len(chosen))
-    renumberings = {thread: final[ids] for thread, ids in numberings.items()}
-    corpus = np.empty(offsets[-1], np.uint32)
-
-    def renumber(i: int) -> None:
-        thread, ids, _ = pieces[i]
-        renumberings[thread].take(ids, out=corpus[offsets[i] : offsets[i + 1]], mode="clip")
-
-    workers.run(renumber, range(len(pieces)))
-    weights = np.concatenate([weights for _, _, weights in pieces])
-    counts = np.bincount(final, counts).astype(np.float64)
-    return NumberedCorpus(corpus, weights, counts, merged.select(chosen))
+    for thread, reader in readers.items():
+        pieces += reader.stored(thread)
+    tokens, numberings = _merged(readers)
+    readers.clear()
+    return _finished(tokens, numberings, pieces, limits, workers, overflow)
 
 
-def _check_size(positions: int, weight: float) -> None:
-    if positions > MAX_TOKENS:
-        raise TallygramError(f"the corpus passes the limit of {MAX_TOKENS:,} tokens; use less")
-    if weight > MAX_COUNT:
+def number_sections(
+    sections: Iterable[Callable[[], Iterable[Block]]],
+    tokenizer: Splitter,
+    limits: VocabularyLimits,
+    workers: Workers,
+    overflow: Overflow,
+) -> NumberedCorpus | None:
+    """`number_corpus` for a cluster: each worker reads for itself, and only tokens come back."""
+    folder, tokens, numberings, pieces = overflow(0, 0), _Tokens(tokenizer.new_table()), {}, []
+    assert folder is not None
+    results = workers.map(partial(_read_section, tokenizer, folder), sections)
+    for number, (text, offsets, counts, stored) in enumerate(results):
+        numberings[number] = folder.keep(tokens.add(Vocabulary(text, offsets), counts))
+        pieces += [piece._replace(reader=number) for piece in stored]
+    return _finished(tokens, numberings, pieces, limits, workers, overflow)
+
+
+def _read_section(
+    tokenizer: Splitter, folder: Folder, section: Callable[[], Iterable[Block]]
+) -> tuple[bytes, Ids, Doubles, list[_Read]]:
+    reader = _Reader(tokenizer)
+    for block in section():
+        reader.store(folder, *reader.read(block))
+    own = reader.table.vocabulary()
+    return own.text, own.offsets, reader.counts[: len(own)], reader.stored(0)
+
+
+def _merged(readers: dict[int, _Reader]) -> tuple[_Tokens, dict[int, Ids]]:
+    tokens = _Tokens(next(iter(readers.values())).table)
+    return tokens, {key: tokens.add(reader.table, reader.counts) for key, reader in readers.items()}
+
+
+def _finished(
+    tokens: _Tokens,
+    numberings: dict[int, Ids],
+    pieces: list[_Read],
+    limits: VocabularyLimits,
+    workers: Workers,
+    overflow: Overflow,
+) -> NumberedCorpus | None:
+    """Choose the vocabulary, and give the pieces its ids."""
+    if not (size := sum(len(piece.ids) for piece in pieces)):
+        return None
+    for listed in filter(None, (limits.listed, limits.extra)):
+        tokens.add(listed, np.zeros(0))
+    merged, counts = tokens.totals()
+    del tokens.table
+    if counts.sum() > MAX_COUNT:
         raise TallygramError(
             f"the counts add up past the limit of {MAX_COUNT:,} tokens; scale them"
         )
+    chosen = _choose(merged, counts, limits)
+    final = np.full(len(merged), UNKNOWN, np.uint32)
+    final[chosen] = np.arange(len(chosen))
+    if folder := overflow(size, len(chosen)):
+        ids, weights = Rope(folder, np.uint32), Rope(folder, np.float64)
+        own = {key: Rope(folder, np.uint32) for key in sorted(numberings)}
+        for piece in sorted(pieces, key=lambda piece: piece.reader):
+            own[piece.reader].append(piece.ids)
+            weights.append(piece.weights)
+        jobs = [(numberings[key], rope.array) for key, rope in own.items()]
+        for new in workers.map(partial(_renumbered, folder, final), jobs):
+            ids.append(new)
+        discard(*(array for job in jobs for array in job))
+        columns = ids.array, weights.array
+    else:
+        columns = _gathered({key: final[own] for key, own in numberings.items()}, pieces, workers)
+    pieces.clear()
+    return NumberedCorpus(*columns, sums_by(final, counts), merged.select(chosen))
 
 
-def _merge(
-    readers: dict[int, _Reader], lists: list[Vocabulary | None]
-) -> tuple[Vocabulary, Doubles, dict[int, Ids]]:
-    """All the tokens, their counts, and for each reader its ids among them."""
-    table = next(iter(readers.values())).table
-    numberings = {thread: np.arange(table.size, dtype=np.uint32) for thread in list(readers)[:1]}
-    for thread in list(readers)[1:]:
-        own = readers[thread].table.vocabulary()
-        numberings[thread] = table.add(own.text, own.spans)
-    for listed in filter(None, lists):
-        table.add(listed.text, listed.spans)
-    counts = np.zeros(table.size)
-    for thread, ids in numberings.items():
-        counts[ids] += readers[thread].counts[: len(ids)]
-    return table.vocabulary(), counts, numberings
+def _renumbered(folder: Folder, final: Ids, job: tuple[Ids, Ids]) -> Ids:
+    numbering, ids = final.take(job[0][:]), Rope(folder, np.uint32)
+    for piece in pieces_of(job[1]):
+        ids.append(numbering.take(piece))
+    return ids.array
+
+
+def _gathered(
+    numberings: dict[int, Ids], pieces: list[_Read], workers: Workers
+) -> tuple[Ids, Doubles]:
+    offsets = offsets_of(np.array([len(piece.ids) for piece in pieces], np.int64))
+    if offsets[-1] > MAX_TOKENS:
+        raise TallygramError(
+            f"the corpus passes this work's limit of {MAX_TOKENS:,} tokens; use less"
+        )
+    corpus = np.empty(offsets[-1], np.uint32)
+
+    def renumber(i: int) -> None:
+        reader, ids, _ = pieces[i]
+        numberings[reader].take(ids, out=corpus[offsets[i] : offsets[i + 1]], mode="clip")
+
+    workers.run(renumber, range(len(pieces)))
+    return corpus, np.concatenate([piece.weights for piece in pieces])
 
 
 def _choose(tokens: Vocabulary, counts: Doubles, limits: VocabularyLimits) -> Indices:

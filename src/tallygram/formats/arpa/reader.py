@@ -13,6 +13,7 @@ from tallygram.formats.arpa.sections import Sections
 from tallygram.ngram.assembly import Assembly, Batch
 from tallygram.ngram.mending import Grams, RepeatedGramError
 from tallygram.ngram.trie import Trie
+from tallygram.storage.allowance import Allowance
 from tallygram.text.files import Lines
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
@@ -20,12 +21,14 @@ from tallygram.tokenizers.vocabulary import Table, Vocabulary
 _ABSENT = (-100.0, -99.0, -100.0)  # the probability of each marker that has no row
 
 
-def read_arpa(chunks: Iterable[bytes], source: str, workers: Workers) -> tuple[Vocabulary, Trie]:
+def read_arpa(
+    chunks: Iterable[bytes], source: str, workers: Workers, allowance: Allowance
+) -> tuple[Vocabulary, Trie]:
     """Words are taken as they are spelled."""
     sections = Sections(chunks, source)
     words = _Words(sections.lines(1))
     sections.check_count(1, words.rows)
-    assembly = Assembly(len(sections.counts), words.unigrams, words.hashes, workers)
+    assembly = Assembly(sections.counts, words.unigrams, words.hashes, workers, allowance)
     try:
         for order in range(2, len(sections.counts) + 1):
             rows = assembly.add_order(

@@ -13,7 +13,7 @@ from tallygram.base.workers import Workers
 from tallygram.ngram.trie import Trie
 from tallygram.tokenizers.vocabulary import Vocabulary
 
-_ROWS = 1 << 14
+_ROWS, _CHUNKS_HELD = 1 << 14, 64
 _NUMBER_BYTES = 32  # a separator, a sign, ten digits, a point and seven more, and room to overrun
 _LOOKAHEAD = 16
 
@@ -27,7 +27,10 @@ def arpa_pieces(words: Vocabulary, trie: Trie, workers: Workers) -> Iterator[byt
         rows = workers.map(
             partial(_rows, trie, order, words.text + bytes(8), words.offsets), chunks
         )
-        yield from track(rows, f"Writing {order}-grams", len(chunks))
+        for done, text in enumerate(track(rows, f"Writing {order}-grams", len(chunks)), 1):
+            yield text
+            if not done % _CHUNKS_HELD:
+                trie.let_go()
     yield b"\n\\end\\\n"
 
 

@@ -19,8 +19,10 @@ from tallygram.ngram.directory import extended
 from tallygram.ngram.mending import Grams, RepeatedGramError
 from tallygram.ngram.smoothers import number_contexts
 from tallygram.ngram.trie import Trie
+from tallygram.storage.allowance import Allowance
 
 _UNIGRAM = np.dtype([("probability", "<f4"), ("backoff", "<f4"), ("children", "<u8")])
+_NODE_BYTES = 80  # of memory, for the largest order
 _BATCH = 1 << 16
 _MOST_CODE_BITS = 25
 
@@ -74,12 +76,14 @@ class Tries:
         self._ours = np.zeros(size + 1, np.uint32)
         self._ours[self._theirs[self._theirs > 0]] = np.flatnonzero(self._theirs)
 
-    def convert(self, workers: Workers) -> Trie:
+    def convert(self, workers: Workers, allowance: Allowance) -> Trie:
         own = np.arange(len(self.vocabulary), dtype=np.uint32)
         rows, hashes = self._unigrams[self._theirs], np.zeros(len(own), np.int64)
         unigrams = Grams(own[:, None], *self._checked(rows["probability"], rows["backoff"]))
         _extend(hashes, own)
-        assembly = Assembly(len(self._orders) + 1, unigrams, hashes, workers)
+        sizes = self._file.counts
+        allowance.require(_NODE_BYTES * max(sizes), "converting this trie")
+        assembly = Assembly(sizes, unigrams, hashes, workers, allowance)
         last = self._ours[:-1]
         below = _Nodes(last, np.zeros(len(last), np.int64), hashes[last], None, None)
         children = self._unigrams["children"][:-1].astype(np.int64)
