@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from tallygram.recipes.counting import count
     from tallygram.recipes.loading import load
     from tallygram.recipes.mixing import mix
+    from tallygram.recipes.parsing import parse
     from tallygram.recipes.subwords import train_tokenizer
     from tallygram.recipes.training import train
     from tallygram.text.corpus import read
@@ -33,6 +34,7 @@ __all__ = [
     "load",
     "load_tokenizer",
     "mix",
+    "parse",
     "progress",
     "read",
     "train",
@@ -50,6 +52,7 @@ _HOMES = {
     "load": "recipes.loading",
     "load_tokenizer": "tokenizers.choosing",
     "mix": "recipes.mixing",
+    "parse": "recipes.parsing",
     "progress": "base.progress",
     "read": "text.corpus",
     "train": "recipes.training",

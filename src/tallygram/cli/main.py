@@ -16,12 +16,13 @@ from tallygram.cli.demo import demo
 from tallygram.cli.inspecting import info, tokenize, vocab
 from tallygram.cli.lmplz import lmplz
 from tallygram.cli.output import note
+from tallygram.cli.parsing import parse
 from tallygram.cli.querying import complete, evaluate, generate, predict, score
 from tallygram.cli.reworking import convert, mix, prune
 from tallygram.cli.tokenizers import tokenizer
 
 _BUILDING = (demo, train, count, classes, convert, mix, prune, tokenizer, lmplz)
-_QUERYING = (score, evaluate, predict, complete, generate, tokenize, info, vocab)
+_QUERYING = (score, evaluate, predict, complete, generate, parse, tokenize, info, vocab)
 
 
 @click.group(
@@ -33,7 +34,7 @@ def program() -> None:
     """Fast language models, from raw text to scoring, completion and generation.
 
     FILE is text or JSONL, compressed or not, or a glob; with none, or -, standard input is read.
-    MODEL is a model file, an ARPA file or a KenLM binary.
+    MODEL is a model file, an ARPA file, a KenLM binary or a grammar.
     """
 
 

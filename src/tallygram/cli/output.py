@@ -57,6 +57,8 @@ def _finite(value: Any) -> Any:
 
 
 def _shown(value: Any) -> str:
+    if value == []:
+        return "-"
     if isinstance(value, list):
         return (" | " if isinstance(value[0], list) else " ").join(map(_shown, value))
     if isinstance(value, float):

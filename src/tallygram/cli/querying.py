@@ -178,6 +178,9 @@ def _explained(lm: "LanguageModel", rows: "list[TokenScore]", json: bool) -> str
     if json:
         return as_json({"score": total, "tokens": [row._asdict() for row in rows]})
     cells = [f"{total:.6f}"]
-    for token, _, score, order, unknown in rows:
+    for row in rows:
+        token, _, score, order, unknown = row
         cells.append(f"{lm.tokenizer.spelled(token)} {score:.4f} {'unknown' if unknown else order}")
+        if row.expected:
+            cells[-1] += f" expected: {' '.join(map(lm.tokenizer.spelled, row.expected))}"
     return "\t".join(cells)

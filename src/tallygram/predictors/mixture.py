@@ -6,7 +6,7 @@ also read many words as one, their class, whose probability they then share.
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 from typing import Any, Self
@@ -56,12 +56,13 @@ class MixturePredictor(Predictor):
     state_type = tuple  # of the parts' states, or empty if they all are
 
     def __init__(self, parts: Sequence[Part], weights: Sequence[float]) -> None:
-        self.parts, self.weights = list(parts), list(weights)
+        self.parts = [replace(part, predictor=part.predictor.as_part()) for part in parts]
+        self.weights = list(weights)
         for part, _ in zip(parts, weights, strict=True):
             fits = part.ids.shape == part.charges.shape == (self.size,)
             if not fits or part.ids.dtype != np.uint32 or part.ids.max() >= part.predictor.size:
                 raise ValueError("a part's ids do not fit it")
-        self._empty = tuple(part.predictor.start(False) for part in parts)
+        self._empty = tuple(part.predictor.start(False) for part in self.parts)
 
     def fitted(self, ids: Ids) -> Self:
         """With the weights that make some sentences likeliest."""

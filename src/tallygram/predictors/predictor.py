@@ -24,6 +24,7 @@ _CLASSES = {
     "mixture": "mixture.MixturePredictor",
     "class": "mixture.ClassPredictor",
     "ensemble": "mixture.EnsemblePredictor",
+    "grammar": "grammar.GrammarPredictor",
     "factored": "factored.FactoredPredictor",
 }
 
@@ -129,7 +130,11 @@ class Predictor(ABC):
         from tallygram.predictors.cache import CachePredictor
 
         self.require_probabilities("given a cache")
-        return CachePredictor.over(self)
+        return CachePredictor.over(self.as_part())
+
+    def as_part(self) -> "Predictor":
+        """What stands for it in a mixture, where it must sum to 1 after any tokens at all."""
+        return self
 
     def as_trie(self, purpose: str, workers: Workers) -> Trie:
         """Its n-grams with their words, or an error that says why it cannot be `purpose`."""

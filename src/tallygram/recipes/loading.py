@@ -1,4 +1,4 @@
-"""Opens a model file, an ARPA file or a KenLM binary, whichever the content is.
+"""Opens a model file, an ARPA file, a KenLM binary or a grammar, whichever the content is.
 
 Numba is imported inside the functions, so that a file's checksum is verified meanwhile.
 """
@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from tallygram.base.workers import thread_pool
+from tallygram.formats.grammar.sniffing import HEAD_BYTES, is_grammar
 from tallygram.storage import container
 from tallygram.storage.allowance import Allowance, allowing
 from tallygram.storage.atomic import FilePath
@@ -42,14 +43,16 @@ def load(
     temp: FilePath | None = None,
     threads: int | None = None,
 ) -> "LanguageModel":
-    """A model file, which is memory-mapped, an ARPA file or a KenLM binary, compressed or not.
+    """A model file, which is memory-mapped, ARPA, a KenLM binary or a grammar, compressed or not.
 
-    The last two hold no tokenizer, so `tokenizer` (by default `space`), `case`, `normalize` and
-    `dictionary` give them one. `encoding` says how an ARPA file's words are spelled.
+    The last three hold no tokenizer, so `tokenizer` (by default `space`, and for a grammar `word`),
+    `case`, `normalize` and `dictionary` give them one. `encoding` is that of ARPA or a grammar.
     `verify=False` skips the checksum. Past `memory`, ARPA is read by way of a folder in `temp`.
     """
     with open_input(path) as file, allowing(memory, temp) as allowance:
         opened = _Opened(file, encoding)
+        if opened.is_grammar:
+            return opened.grammar(tokenizer, normalize=normalize, case=case, dictionary=dictionary)
         model = (
             opened.ours(verify, allowance.given)
             if opened.is_ours
@@ -70,6 +73,8 @@ def load_words(path: FilePath) -> tuple["Tokenizer", bool]:
     """A model's tokenizer, and whether that is only assumed, without reading its n-grams."""
     with open_input(path) as file:
         opened = _Opened(file, None)
+        if opened.is_grammar:
+            return opened.grammar(None).tokenizer, False
         if not opened.is_ours:
             return _spaced(opened.their_words()), True
         model = opened.ours(verify=True)
@@ -83,6 +88,10 @@ class _Opened:
         unlike = sum(a != b for a, b in zip(self._head, MAGIC, strict=False))
         self.is_ours = unlike < min(len(self._head), 2)  # so one that is damaged here is named so
         self._is_kenlm = self._head.startswith(b"mmap lm ")
+        self.is_grammar = False
+        if not (self.is_ours or self._is_kenlm):
+            self._head += file.read(HEAD_BYTES)
+            self.is_grammar = is_grammar(self._head, self._name)
         self.origin = Origin.of(file.name, file.raw, foreign=not (self.is_ours and file.mappable))
 
     def ours(self, verify: bool, sparing: bool = False) -> "LanguageModel":
@@ -121,6 +130,16 @@ class _Opened:
                 )
         return LanguageModel(_spaced(words), predictor, {"tokenizer_assumed": True}, self.origin)
 
+    def grammar(self, tokenizer: "Choice | None", **choices: Any) -> "LanguageModel":
+        from tallygram.formats.grammar.reader import read_grammar
+        from tallygram.model import LanguageModel
+        from tallygram.predictors.grammar.predictor import GrammarPredictor
+        from tallygram.tokenizers.choosing import load_tokenizer
+
+        chosen = load_tokenizer(tokenizer or "word", **choices)
+        rules, chosen = read_grammar(self._chunks(), self._name, self._encoding, chosen)
+        return LanguageModel(chosen, GrammarPredictor(rules), {}, self.origin)
+
     def their_words(self) -> "Vocabulary":
         from tallygram.formats.arpa.reader import read_arpa_words
 
@@ -139,14 +158,16 @@ class _Opened:
             return Tries(binary)
         return ProbingPredictor(content, self._name, self.origin if self._file.mappable else None)
 
+    def _chunks(self) -> Iterator[bytes]:
+        return chain([self._head], self._file.chunks(_CHUNK_BYTES))
+
     def _text(self) -> Iterator[bytes]:
-        chunks = chain([self._head], self._file.chunks(_CHUNK_BYTES))
-        return as_utf8(chunks, self._encoding, self._name)
+        return as_utf8(self._chunks(), self._encoding, self._name)
 
     def _content(self) -> Content:
         if self._file.mappable:
             return map_file(self._file.raw)
-        return b"".join([self._head, *self._file.chunks(_CHUNK_BYTES)])
+        return b"".join(self._chunks())
 
 
 def _spaced(words: "Vocabulary") -> "Tokenizer":

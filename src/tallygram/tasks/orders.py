@@ -47,6 +47,9 @@ class _Blinkered:
     def __init__(self, predictor: Predictor, order: int) -> None:
         self._predictor, self.order = predictor, order
 
+    def as_part(self) -> "_Blinkered":
+        return _Blinkered(self._predictor.as_part(), self.order)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self._predictor, name)
 

@@ -1,0 +1,1 @@
+"""Grammars in JSGF and in NLTK's notation."""
