@@ -204,10 +204,11 @@ def test_rules_that_point_outside_themselves_are_not_loaded(grammar):
 
 
 def test_a_long_list_of_names_shares_its_beginnings(grammar):
-    names = [f"f{i % 50} l{i}" for i in range(5000)]
+    names = [f"(f{i % 50} l{i}) {{{i}}}" for i in range(5000)]
     lm = grammar(f"public <call> = call <name>; <name> = {' | '.join(names)};")
     assert [chance for _, chance in lm.predict("call", 100)] == approx([1 / 50] * 50)
     assert len(lm.predictor._sentences.items(1)) == 2
+    assert tg.parse(lm, "call f7 l57").roles == [("57", "f7 l57")]
 
 
 def test_long_sentences_and_deep_trees_are_refused(grammar):

@@ -1,4 +1,4 @@
-"""NLTK's notation: `S -> NP VP [0.9] | 'hello' [0.1]`, a line for a rule, with or without weights."""
+"""NLTK's notation: `S -> NP VP [0.9] | 'hello' [0.1]`, with or without the probabilities."""
 
 import re
 from collections import defaultdict

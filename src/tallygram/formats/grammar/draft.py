@@ -24,7 +24,6 @@ class Nonterminal:
     at: int  # where it is defined, or until then where it is first used
     name: str  # for messages; a group has that of the rule that it is in
     label: str = ""
-    tag: str = ""
     defined: bool = False
     weighted: bool = False  # the file gives its weights
 
@@ -35,18 +34,19 @@ class Nonterminal:
 class Draft:
     def __init__(self, source: Source) -> None:
         self.nonterminals = [Nonterminal(source, 0, "", defined=True) for _ in (TOP, VOID)]
-        self._heads, self._weights = [VOID], [1.0]
+        self._heads, self._weights, self._tags = [VOID], [1.0], [""]
         self._sides: list[list[Symbol]] = [[]]
 
     def new(self, nonterminal: Nonterminal) -> int:
         self.nonterminals.append(nonterminal)
         return len(self.nonterminals) - 1
 
-    def add(self, head: int, side: list[Symbol], weight: float = 1.0) -> None:
+    def add(self, head: int, side: list[Symbol], weight: float = 1.0, tag: str = "") -> None:
         self.nonterminals[head].defined = True
         self._heads.append(head)
         self._sides.append(side)
         self._weights.append(weight)
+        self._tags.append(tag)
 
     def finished(self, tokenizer: Tokenizer, cure: str) -> tuple[Rules, Vocabulary]:
         """The rules that a sentence can use, and their tokens. `cure` is for an undefined rule."""
@@ -77,7 +77,7 @@ class Draft:
         lines = "".join(terminal.replace("\n", " ") + "\n" for terminal in terminals or [""])
         cut = tokenizer.sentences(lines.encode(), False, table := tokenizer.new_table())
         words, heads = table.vocabulary(), np.array(self._heads)
-        pool = np.append(len(words) + np.arange(count), cut.ids)
+        pool: Indices = np.append(len(words) + np.arange(count), cut.ids)
         starts = np.append(np.arange(count), count + cut.offsets[:-1] + 1)[written]
         sizes = np.append(np.ones(count, np.int64), np.maximum(np.diff(cut.offsets) - 1, 0))[
             written
@@ -91,7 +91,7 @@ class Draft:
         rules = Rules(
             len(words),
             [nonterminal.label for nonterminal in self.nonterminals],
-            [nonterminal.tag for nonterminal in self.nonterminals],
+            self._tags,
             heads,
             np.array(self._weights),
             lengths + (heads == TOP),

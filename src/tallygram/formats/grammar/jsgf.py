@@ -13,7 +13,7 @@ MAX_NESTING = 100  # brackets inside each other
 _CLOSERS = {"(": ")", "[": "]"}
 _ESCAPE = re.compile(r"\\(.)", re.DOTALL)
 _LEXEME = re.compile(
-    r"""\s+ | //[^\n]* | /\*.*?\*/ | \A\s*\#(?i:JSGF)[^;\n]*;?
+    r"""\s+ | //[^\n]* | /\*.*?\*/ | \#(?i:JSGF)\b[^;\n]*;?
     | (?P<mark> [;=|*+()\[\]] )
     | (?P<word> [^\s;=|*+<>()\[\]{}/"]+ )
     | < (?P<rule> [^<>\n]+ ) >
@@ -25,9 +25,12 @@ _LEXEME = re.compile(
 )
 
 
-class Alternative(NamedTuple):
+class Phrase(NamedTuple):
+    """A tag needs a rule. A whole alternative is one, so a list of tagged names needs no more."""
+
     side: list[Symbol]
-    weight: float | None
+    tag: str = ""
+    weight: float | None = None
 
 
 class Jsgf:
@@ -53,7 +56,7 @@ class Jsgf:
 
     def _definition(self) -> None:
         public = self._took("word", "public")
-        name = self._expect("rule", "a rule, as in <name> = some words;")
+        name = self._expect("rule", "a rule's <name>")
         head, self._rule = self._number(name), f"<{name.text}>"
         if (nonterminal := self._draft.nonterminals[head]).defined:
             raise self.source.error(
@@ -68,16 +71,18 @@ class Jsgf:
         if public:
             self.public[name.text] = head
 
-    def _alternatives(self, depth: int) -> list[Alternative]:
-        alternatives: list[Alternative] = []
+    def _alternatives(self, depth: int) -> list[Phrase]:
+        alternatives: list[Phrase] = []
         while not alternatives or self._took("|"):
             at, weight = self._next.at, self._weight()
             if alternatives and (weight is None) != (alternatives[0].weight is None):
                 raise self.source.error(at, "give a weight to every alternative, or to none")
-            side = self._item(depth)
+            items = [self._item(depth)]
             while self._next.kind in ("word", "rule", "quoted", "(", "["):
-                side += self._item(depth)
-            alternatives.append(Alternative(side, weight))
+                items.append(self._item(depth))
+            if len(items) > 1:
+                items = [Phrase([symbol for item in items for symbol in self._side(item)])]
+            alternatives.append(Phrase(items[0].side, items[0].tag, weight))
         return alternatives
 
     def _weight(self) -> float | None:
@@ -91,18 +96,20 @@ class Jsgf:
             raise self.source.unexpected(lexeme, "a weight of 0 or more, as in /2.5/")
         return weight
 
-    def _item(self, depth: int) -> list[Symbol]:
+    def _item(self, depth: int) -> Phrase:
         """A repeat goes on, and an option is taken, half of the time."""
-        side = self._unit(depth)
+        item = Phrase(self._unit(depth))
         while lexeme := self._took("tag") or self._took("*") or self._took("+"):
-            group = self._group(lexeme.at)
+            side = self._side(item)
             if lexeme.kind == "tag":
-                self._draft.nonterminals[group].tag = _ESCAPE.sub(r"\1", lexeme.text).strip()
+                item = Phrase(side, _ESCAPE.sub(r"\1", lexeme.text).strip())
             else:
-                self._draft.add(group, [group, *side])
-            self._draft.add(group, [] if lexeme.kind == "*" else side)
-            side = [group]
-        return side
+                group, least = self._group(lexeme.at), Phrase(side if lexeme.kind == "+" else [])
+                item = Phrase([self._define(group, [Phrase([group, *side]), least])])
+        return item
+
+    def _side(self, item: Phrase) -> list[Symbol]:
+        return [self._define(self._group(self._next.at), [item])] if item.tag else item.side
 
     def _unit(self, depth: int) -> list[Symbol]:
         if lexeme := self._took("word"):
@@ -120,19 +127,18 @@ class Jsgf:
             )
         alternatives = self._alternatives(depth + 1)
         self._expect(closer := _CLOSERS[opener.kind], f"{closer} to close the {opener.kind}")
-        side, weight = alternatives[0]
-        if len(alternatives) > 1 or weight is not None:
-            side = [self._define(self._group(opener.at), alternatives)]
+        if len(alternatives) > 1 or (inner := alternatives[0]).weight is not None:
+            inner = Phrase([self._define(self._group(opener.at), alternatives)])
         if opener.kind == "(":
-            return side
-        return [self._define(self._group(opener.at), [Alternative(s, None) for s in (side, [])])]
+            return self._side(inner)
+        return [self._define(self._group(opener.at), [inner, Phrase([])])]
 
-    def _define(self, head: int, alternatives: list[Alternative]) -> int:
+    def _define(self, head: int, alternatives: list[Phrase]) -> int:
         nonterminal = self._draft.nonterminals[head]
         nonterminal.weighted = alternatives[0].weight is not None
-        for side, weight in alternatives:
-            self._draft.add(head, side, 1.0 if weight is None else weight)
-        if all(weight == 0 for _, weight in alternatives):
+        for side, tag, weight in alternatives:
+            self._draft.add(head, side, 1.0 if weight is None else weight, tag)
+        if all(alternative.weight == 0 for alternative in alternatives):
             raise nonterminal.error("has alternatives whose weights are all 0; raise one")
         return head
 

@@ -18,7 +18,7 @@ _OPENING = re.compile(
 
 
 def notation_of(text: str, name: str) -> str | None:
-    """`jsgf` or `cfg`. The name decides only if the text does not, so that a fault gets its line."""
+    """`jsgf` or `cfg`. The name decides only if the text does not, so a fault gets its line."""
     opening = _OPENING.match(text)
     return opening.lastgroup if opening else _SUFFIXES.get(plain_suffix(name))
 

@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from tallygram.base.errors import TallygramError, excerpt
-from tallygram.text.files import as_utf8, wrong_encoding
+from tallygram.base.errors import OptionError, TallygramError, excerpt
 
 MAX_BYTES = 1 << 26
 
@@ -61,10 +60,17 @@ def read_source(chunks: Iterable[bytes], name: str, encoding: str | None) -> Sou
         if len(data) > MAX_BYTES:
             raise TallygramError(f"{name}: a grammar's limit is {MAX_BYTES >> 20} MiB; shorten it")
     encoding = marked_encoding(bytes(data[:4])) or encoding or _declared(data, name) or "utf-8"
-    text = b"".join(as_utf8([bytes(data)], encoding, name)).decode().removeprefix("\ufeff")
-    if "\0" in text:
-        raise wrong_encoding(name, text.count("\n", 0, text.index("\0")) + 1, encoding, None)
-    return Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
+    try:
+        text = data.decode(encoding).removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        text = data[: error.start].decode(encoding, "replace") + "\0"
+    except (LookupError, ValueError) as error:
+        raise OptionError(f"encoding must name a text encoding; got {encoding!r}") from error
+    source = Source(name, text.replace("\r\n", "\n").replace("\r", "\n"))
+    if (at := source.text.find("\0")) >= 0:
+        cure = "save it as UTF-8, or give its encoding in a JSGF header or to convert --encoding"
+        raise source.error(at, f"the text is not {encoding}; {cure}")
+    return source
 
 
 def _declared(data: bytearray, name: str) -> str | None:

@@ -61,13 +61,13 @@ def solid(rules: Rules) -> Mask:
 def empty_chances(rules: Rules, solids: Mask) -> Doubles:
     """The probability that each nonterminal yields no tokens."""
     usable = rules.made_of(False, best_empty(rules)[1] >= 0) & solids[rules.heads]
-    return _solved(_equations(rules, np.flatnonzero(usable).tolist()), 1.0 - solids)
+    return _solved(_equations(rules, np.flatnonzero(usable).tolist()), np.where(solids, 0.0, 1.0))
 
 
 def mean_lengths(rules: Rules) -> Doubles:
     """How many tokens each nonterminal yields, on average."""
-    at = np.flatnonzero(rules.symbols < rules.tokens)
-    own = np.bincount(rules.heads[rules.owners[at]], rules.weights[rules.owners[at]], rules.count)
+    own, owners = np.zeros(rules.count), rules.owners[rules.symbols < rules.tokens]
+    np.add.at(own, rules.heads[owners], rules.weights[owners])
     equations = _calls(rules)
     for head, terms in equations.items():
         terms.append((own[head], []))

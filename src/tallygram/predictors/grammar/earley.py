@@ -191,7 +191,7 @@ def _advance(
     bucket = _bucket(node, origin)
     latest = np.int64(work.buckets[bucket])
     if not (first <= latest < end and _bucket(items[latest].node, items[latest].origin) == bucket):
-        latest = NOTHING
+        latest = np.int64(NOTHING)
     at = latest
     while at != NOTHING:
         item = items[at]

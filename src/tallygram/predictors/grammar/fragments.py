@@ -27,11 +27,10 @@ def of_fragments(rules: Rules) -> Rules:
 
     all_symbols = np.concatenate((with_rest(symbols), whole, with_rest(whole)))
     weights = (rules.weights[owners] * lengths[symbols], rules.weights, has_rest)
-    unnamed = [""] * (2 * count + len(symbols))
     grammar = Rules(
         rules.tokens,
-        unnamed,
-        unnamed,
+        [""] * (2 * count + len(symbols)),
+        [""] * sum(map(len, weights)),
         np.concatenate((rules.heads[owners], rules.heads + count, rests)),
         np.concatenate(weights),
         np.concatenate((1 + goes_on, rules.sizes, 1 + goes_on)),

@@ -54,7 +54,7 @@ class GrammarPredictor(Predictor):
 
     def checked(self, state: State) -> Any:
         whole = isinstance(state, bytes) and len(state) % _ID_BYTES == 0
-        return super().checked(state if whole else [state])
+        return super().checked(state if whole else repr(state))
 
     def follow(self, state: State, ids: Ids) -> State:
         self._admit(len(ids))

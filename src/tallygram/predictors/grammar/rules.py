@@ -22,7 +22,7 @@ class Rules:
 
     tokens: int
     labels: list[str]  # by nonterminal; empty for one that trees leave out
-    tags: list[str]  # by nonterminal; the role that it gives its words, or empty
+    tags: list[str]  # by rule; the role that it gives its words, or empty
     heads: Indices  # by rule
     weights: Doubles  # by rule; those of one head sum to 1
     sizes: Indices  # by rule
@@ -64,6 +64,7 @@ class Rules:
         _, positions = ranges(self.offsets[kept], sizes)
         return replace(
             self,
+            tags=[self.tags[rule] for rule in kept.tolist()],
             heads=heads,
             weights=weights / np.bincount(heads, weights)[heads],
             sizes=sizes,
@@ -88,7 +89,7 @@ class Rules:
             all(a.dtype == np.int64 and 0 <= a.min() <= a.max() < limit for a, limit in ranged)
             and rules.heads.shape == rules.weights.shape == (len(rules.sizes),)
             and rules.symbols.shape == rules.glued.shape == (rules.offsets[-1],)
-            and len(rules.tags) == rules.count
+            and len(rules.tags) == len(rules.heads)
             and ((rules.weights > 0) & (rules.weights <= 1)).all()
         ):
             raise ValueError("the grammar is inconsistent")

@@ -93,6 +93,6 @@ class Layout:
         np.logaddexp.at(mass, node_at, self._logs)
         (np.maximum if self._best else np.logaddexp).at(finish, node_at, finishes)
         nodes["mass"], nodes["finish"] = mass, finish
-        winners = np.flatnonzero(finishes == finish[node_at])
+        winners = np.flatnonzero(finishes == finish[node_at])[::-1]  # the first is kept
         nodes["rule"][node_at[winners]] = rules.owners[winners]
         return nodes

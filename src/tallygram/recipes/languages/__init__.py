@@ -1,0 +1,1 @@
+"""The built-in grammars of Chinese and English, and the taggers that feed them."""
