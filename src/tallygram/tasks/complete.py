@@ -6,18 +6,23 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import count, takewhile
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from tallygram.base.arrays import Ids, Singles, exp10
+from tallygram.predictors.ngram import NgramPredictor
 from tallygram.predictors.predictor import Predictor, Ranking, State, best_of
-from tallygram.tasks.writing import Writer
+from tallygram.tasks.shortcut import Shortcut
+from tallygram.tasks.writing import Writer, lasting
 from tallygram.tokenizers.lookup import END
+from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Opening
 
 _BUDGET = 30_000  # prefixes that one search may extend, shared evenly among their lengths
 _FIRST_LOOK = 4
 _CHARACTER_BYTES = 4
+_SHORTCUTS: WeakKeyDictionary[Writer, Shortcut] = WeakKeyDictionary()  # a writer is one model's
 
 
 class Completion(NamedTuple):
@@ -41,6 +46,8 @@ _Root = tuple[
 def complete(
     writer: Writer, predictor: Predictor, text: str, k: int, max_tokens: int, whole: bool, bos: bool
 ) -> list[Completion]:
+    if not whole and (quick := complete_at_once(writer, predictor, text, k, max_tokens, bos)):
+        return quick
     tokenizer, line, start = writer.tokenizer, text.rpartition("\n")[2], predictor.start(bos)
     typed, openings = tokenizer.prompt_surfaces(line), tokenizer.openings(line)
     roots, kept = _roots(predictor, start, openings), [opening.surfaces for opening in openings]
@@ -50,14 +57,35 @@ def complete(
 
     found: list[tuple[Completion, _Path]] = []
     for path in _Search(predictor, writer, k, max_tokens, whole).run(roots):
-        new = Completion(
-            writer.continued(text, typed, kept[path.opening], path.ids), 10**path.score
-        )
+        [spelled] = writer.continued(text, typed, [kept[path.opening] + writer.surfaces(path.ids)])
+        new = Completion(spelled, 10**path.score)
         if not any(_repeats(new.text, path, old.text, other) for old, other in found):
             found.append((new, path))
         if len(found) == k:
             break
     return [completion for completion, _ in found]
+
+
+def complete_at_once(
+    writer: Writer, predictor: Predictor, text: str, k: int, max_tokens: int, bos: bool
+) -> list[Completion] | None:
+    """The same by the shortcut, or None if that does not find k different texts."""
+    tokenizer = writer.tokenizer
+    if type(predictor) is not NgramPredictor or type(tokenizer) is not TabularTokenizer:
+        return None
+    if not tokenizer.writes_any_token:
+        return None
+    if (shortcut := _SHORTCUTS.get(writer)) is None:
+        shortcut = _SHORTCUTS[writer] = Shortcut(tokenizer, predictor)
+    if not (result := shortcut(text.rpartition("\n")[2], k, max_tokens, bos)):
+        return None
+    typed, reopened, rows = result
+    kept = lasting(typed[:-1] if reopened else typed)
+    endings = [kept + writer.surfaces(row[1 : 1 + max_tokens]) for row in rows]
+    texts = writer.continued(text, kept + typed[-1:] * reopened, endings)
+    if len(set(texts)) < k:
+        return None
+    return [Completion(text, 10 ** row[0]) for text, row in zip(texts, rows, strict=True)]
 
 
 def _repeats(text: str, path: _Path, other_text: str, other: _Path) -> bool:

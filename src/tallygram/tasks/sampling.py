@@ -6,7 +6,7 @@ import numpy as np
 
 from tallygram.base.arrays import Array, Indices, Singles, exp10
 from tallygram.base.errors import require
-from tallygram.predictors.predictor import Predictor, State
+from tallygram.predictors.predictor import Predictor, State, best_of
 
 _BLOCK = 512
 _QUICK_DRAWS = 4
@@ -61,9 +61,8 @@ class Choice:
 
     def draw(self, random: np.random.Generator) -> int | None:
         """None if no token is possible."""
-        top_k = 1 if self.sampling.temperature == 0 else self.sampling.top_k
-        plain = not (top_k or self.sampling.top_p or self.sampling.min_p or self.used)
-        for _ in range(_QUICK_DRAWS if plain else 0):
+        cuts = self._top_k or self.sampling.top_p or self.sampling.min_p
+        for _ in range(0 if cuts or self.used else _QUICK_DRAWS):
             token = self.predictor.draw(
                 self.state, self.sampling.power, int(random.integers(1 << 63))
             )
@@ -71,9 +70,29 @@ class Choice:
                 break
             if token not in self.banned:
                 return token
-        ids, scores = self.best(top_k) if top_k else (None, self._all())
-        if not len(scores) or (best := scores.max()) == -np.inf:
+        ids, weights = self._weights()
+        if not len(weights):
             return None
+        chosen = _pick(weights, random)
+        return chosen if ids is None else int(ids[chosen])
+
+    def likeliest(self, k: int) -> tuple[list[int], list[float]]:
+        """The k tokens that `draw` gives most often, and how often."""
+        ids, weights = self._weights()
+        best = best_of(weights, k)
+        best = best[weights[best] > 0]
+        chances = weights[best] / weights.sum(dtype=np.float64)
+        return (best if ids is None else ids[best]).tolist(), chances.tolist()
+
+    @property
+    def _top_k(self) -> int | None:
+        return 1 if self.sampling.temperature == 0 else self.sampling.top_k
+
+    def _weights(self) -> tuple[Indices | None, Singles]:
+        """The tokens that may be drawn, or None for all, and their chances up to a factor."""
+        ids, scores = self.best(self._top_k) if self._top_k else (None, self._all())
+        if not len(scores) or (best := scores.max()) == -np.inf:
+            return None, scores[:0]
         scores -= best
         with np.errstate(over="ignore"):
             weights = exp10(scores * np.float32(self.sampling.power))
@@ -82,8 +101,7 @@ class Choice:
             ids, weights = nucleus if ids is None else ids[nucleus], weights[nucleus]
         if self.sampling.min_p:
             weights *= weights >= self.sampling.min_p
-        chosen = _pick(weights, random)
-        return chosen if ids is None else int(ids[chosen])
+        return ids, weights
 
     def _all(self) -> Singles:
         scores = self.predictor.distribution(self.state)

@@ -1,17 +1,20 @@
 """What a model may write: never <s>, <unk>, a line break or half a character."""
 
 import codecs
-from collections.abc import Sequence
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from tallygram.base.arrays import Indices
+from tallygram.tokenizers.joining import QUOTES
 from tallygram.tokenizers.lookup import END
 from tallygram.tokenizers.rules import BLANKS
 from tallygram.tokenizers.tokenizer import Tokenizer
 
 _REMEMBERED = 100
+_QUOTES = frozenset(map(str.encode, QUOTES))
 
 
 class Writer:
@@ -48,17 +51,25 @@ class Writer:
             self._banned[pending] = np.flatnonzero(banned)
         return self._banned[pending]
 
-    def continued(
-        self, text: str, typed: list[bytes], kept: list[bytes], ids: Sequence[int]
-    ) -> str:
-        """The text as it was typed, then the rest of what `ids` spell after the tokens `kept`."""
-        join, written = self.tokenizer.join, self.tokenizer.surfaces(i for i in ids if i != END)
-        before = join(typed)
-        rest = join(kept + written)[len(before) :]
+    def continued(self, text: str, typed: list[bytes], endings: Iterable[list[bytes]]) -> list[str]:
+        """For each list of tokens: the text as it was typed, then what they spell past `typed`."""
+        join = self.tokenizer.join
+        known = len(join(typed))
         # A tokenizer may have dropped the last blank, or may put one before a first word.
-        return text + (rest.removeprefix(" ") if not text[-1:].strip(BLANKS) else rest)
+        spare = "" if text[-1:].strip(BLANKS) else " "
+        return [text + join(tokens)[known:].removeprefix(spare) for tokens in endings]
+
+    def surfaces(self, ids: Iterable[int]) -> list[bytes]:
+        return self.tokenizer.surfaces([token for token in ids if token != END])
 
     @cached_property
     def _continuing(self) -> list[int]:
         surfaces = self.tokenizer.surfaces(range(len(self.tokenizer.own)))
         return [token for token, surface in enumerate(surfaces) if b"\x80" <= surface < b"\xc0"]
+
+
+def lasting(tokens: list[bytes]) -> list[bytes]:
+    """Those that bear on how later ones are joined: the last, each quote and the one before it."""
+    if _QUOTES.isdisjoint(tokens):
+        return tokens[-1:]
+    return [a for a, b in pairwise(tokens) if a in _QUOTES or b in _QUOTES] + tokens[-1:]
