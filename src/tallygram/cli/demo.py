@@ -4,12 +4,16 @@ import random
 import re
 import time
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import click
 
 import tallygram
 from tallygram.cli import options
 from tallygram.cli.output import note, say
+
+if TYPE_CHECKING:
+    from tallygram.model import LanguageModel
 
 _MOST_LINES = 200_000
 _HELD_OUT = 20  # one line in this many
@@ -56,6 +60,15 @@ def demo(file: str | None, encoding: str | None, field: str | None) -> None:
 
     say(["", "Generated:"])
     say(f"  {lm.generate(max_tokens=30, temperature=0.8, seed=seed)}" for seed in range(5))
+
+
+def demo_models() -> dict[str, "LanguageModel"]:
+    """The demo's model, then one of the same text's characters to compare it with."""
+    lines = _reference()
+    return {
+        "demo": tallygram.train(iter(lines)),
+        "demo-char": tallygram.train(iter(lines), order=7, tokenizer="char"),
+    }
 
 
 def _reference() -> list[str]:
