@@ -25,7 +25,7 @@ from timing import TALLYGRAM, duration, header, megabytes, share
 from tallygram.server.app import listen, run
 
 CONNECTIONS = 32
-TURN_SECONDS = 5  # the servers take turns, so that a change in the machine's pace falls on both
+TURN_SECONDS = 1  # the servers take turns, so that a change in the machine's pace falls on both
 WARM_SECONDS = 1
 MOST_RATE = 40_000  # prefixes drawn for each second
 LENGTH = re.compile(rb"content-length: (\d+)\r\n")
@@ -63,7 +63,9 @@ class Load:
     """Keeps a request waiting on each of the connections to one server."""
 
     def __init__(self, pid, port, texts):
-        self.process, self.port, self.requests = psutil.Process(pid), port, map(request, texts)
+        self.process, self.requests = psutil.Process(pid), map(request, texts)
+        address = ("127.0.0.1", port)
+        self.connections = [socket.create_connection(address) for _ in range(CONNECTIONS)]
         self.errors, self.memory = 0, []
         self._drive(WARM_SECONDS)
         self.waits, self.seconds, self.cpu = [], 0, 0
@@ -79,8 +81,7 @@ class Load:
     def _drive(self, seconds):
         waits, deadline = [], time.perf_counter() + seconds
         with selectors.DefaultSelector() as selector:
-            for _ in range(CONNECTIONS):
-                connection = socket.create_connection(("127.0.0.1", self.port))
+            for connection in self.connections:
                 selector.register(connection, selectors.EVENT_READ, [b"", time.perf_counter()])
                 connection.sendall(next(self.requests))
             while selector.get_map():
@@ -97,7 +98,6 @@ class Load:
                         connection.sendall(next(self.requests))
                     else:
                         selector.unregister(connection)
-                        connection.close()
         return waits
 
     @property
@@ -118,7 +118,10 @@ def report(ours, bare):
     ]:
         share(work, measure(ours), "echo", measure(bare), show)
     print(f"\n{len(ours.waits):,} completions, {ours.errors} errors; echo, {bare.errors} errors")
-    print("Private memory after each turn:", ", ".join(map(megabytes, ours.memory)))
+    quarters = (ours.memory[(len(ours.memory) - 1) * n // 4] for n in range(5))
+    print(
+        "Private memory, at the start and after each quarter:", *map(megabytes, quarters), sep="  "
+    )
 
 
 def main():
@@ -136,8 +139,8 @@ def main():
         try:
             texts = prefixes_of(given.held_out, int(MOST_RATE * (given.seconds + WARM_SECONDS)))
             port = next(m[1] for line in server.stderr if (m := re.search(r":(\d+)/$", line)))
-            ours = Load(server.pid, int(port), texts)
             bare = Load(rival.pid, listener.getsockname()[1], texts)
+            ours = Load(server.pid, int(port), texts)
             turns = max(1, round(given.seconds / TURN_SECONDS))
             for load in [ours, bare] * turns:
                 load.turn(given.seconds / turns)

@@ -5,23 +5,22 @@ are listed. The rest keep their unigram probabilities, scaled, and are passed a 
 """
 
 import math
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets, Singles
-from tallygram.base.intrinsics import float32, int64, raw, scratch
+from tallygram.base.intrinsics import below, float32, int64, raw, scratch
 from tallygram.base.jit import inline
 from tallygram.base.objects import pinned
 from tallygram.base.options import MAX_ORDER
 from tallygram.ngram.ranking import insert_ranked, successors, word_at
-from tallygram.ngram.search import find_one, narrowed
-from tallygram.ngram.trie import probability_of
-from tallygram.storage.columns import read
+from tallygram.ngram.trie import Trie, probability_of
 from tallygram.tokenizers.lookup import END
 
 _BLOCK = 64
-_SEARCH_COST = 24  # successors that can be read in the time of one search among them
+_COMMONEST = 128  # words, which have too many successors to read them all
 _LN_10 = math.log(10)
 
 # The words from the place `first` to `last`: how many are `listed`, and the weight of the others.
@@ -29,18 +28,30 @@ _RANGE = np.dtype(
     [("first", int), ("last", int), ("listed", int), ("backoff", float), ("total", float)]
 )
 _LISTED = np.dtype([("place", np.int64), ("chance", np.float64)])
-_ALPHABETICAL, _PLACES, _UNIGRAMS, _SUMS, _CURRENT, _LIST, _IS_LISTED = range(7)
+_ALPHABETICAL, _PLACES, _UNIGRAMS, _SUMS, _BIGRAMS, _CURRENT, _LIST, _IS_LISTED = range(8)
 
 
-def prefix_arrays(alphabetical: Ids, scores: Singles) -> tuple[Array, ...]:
-    """What the `pins` of this module's functions begin with. `scores` are the unigrams'."""
+def prefix_arrays(trie: Trie, alphabetical: Ids) -> tuple[Array, ...]:
+    """What the `pins` of this module's functions begin with."""
     size, places = len(alphabetical), np.zeros_like(alphabetical)
     places[alphabetical] = np.arange(size)
-    unigrams = np.exp(_LN_10 * scores[alphabetical].astype(np.float64))
+    unigrams = np.exp(_LN_10 * trie.levels[0].probabilities[:][alphabetical].astype(np.float64))
     unigrams[places[: END + 1]], places[: END + 1] = 0, size  # markers finish no word
     sums = np.add.reduceat(unigrams, np.arange(0, size, _BLOCK))
     room = np.zeros(1, _RANGE), np.empty(size, _LISTED), np.empty(size, np.uint8)
-    return alphabetical, places, unigrams, sums, *room
+    return alphabetical, places, unigrams, sums, _bigrams(trie, places), *room
+
+
+def _bigrams(trie: Trie, places: Ids) -> Indices:
+    """The commonest words' successors, each as its place above its node, by context and place."""
+    if trie.order == 1:
+        return np.zeros(0, np.int64)
+    bounds = np.clip(trie.children(1)[: _COMMONEST + 1], 0, len(trie.levels[1]))
+    words = trie.levels[1].words[: bounds[-1]]
+    entries = places.take(words, mode="clip").astype(np.int64) << 32 | np.arange(len(words))
+    for low, high in pairwise(bounds.tolist()):
+        entries[low:high].sort()
+    return entries
 
 
 @inline
@@ -72,22 +83,30 @@ def best_within(pins: int, floor: float, words: Indices, scores: Singles) -> int
     alphabetical, span = pinned(pins, _ALPHABETICAL, np.uint32), pinned(pins, _CURRENT, _RANGE)[0]
     unigrams, sums = pinned(pins, _UNIGRAMS, np.float64), pinned(pins, _SUMS, np.float64)
     is_listed, scale, count = pinned(pins, _IS_LISTED, np.uint8), 1 / span.total, 0
-    scores[-1] = 10.0**floor  # until the end, these are probabilities
+    words[-1], scores[-1] = 0, 10.0**floor  # the one to beat; until the end, these are chances
     for word in pinned(pins, _LIST, _LISTED)[: span.listed]:
-        if float32(scale * word.chance) > scores[-1]:
-            chance = float32(scale * word.chance)
-            count = insert_ranked(int64(alphabetical[word.place]), chance, words, scores, count)
+        count = _offer(alphabetical, word.place, scale * word.chance, words, scores, count)
     scale *= span.backoff
     for block in range(span.first // _BLOCK, -(-span.last // _BLOCK)):
-        if scale * sums[block] <= scores[-1]:
+        if float32(scale * sums[block]) < scores[-1]:
             continue
         for place in range(max(block * _BLOCK, span.first), min((block + 1) * _BLOCK, span.last)):
-            chance = float32(scale * unigrams[place])
-            if chance > scores[-1] and not is_listed[place]:
-                count = insert_ranked(int64(alphabetical[place]), chance, words, scores, count)
+            if not is_listed[place]:
+                count = _offer(alphabetical, place, scale * unigrams[place], words, scores, count)
     for i in range(count):
         scores[i] = math.log10(scores[i])
     return count
+
+
+@inline
+def _offer(
+    alphabetical: Ids, place: int, chance: float, words: Indices, scores: Singles, count: int
+) -> int:
+    """Ties go by id, so that a longer ranking begins with a shorter one."""
+    rounded = float32(chance)
+    if rounded < scores[-1] or (rounded == scores[-1] and alphabetical[place] >= words[-1]):
+        return count
+    return insert_ranked(int64(alphabetical[place]), rounded, words, scores, count)
 
 
 @inline
@@ -111,27 +130,25 @@ def _places_before(
 
 @inline
 def _list_successors(pins: int, trie: Array, state: bytes, span: Any) -> None:
-    """Longest context first. At each level, read all its successors or seek each word."""
+    """Longest context first, since a word keeps the first score that it is given."""
     lows, highs = scratch(MAX_ORDER, np.int64), scratch(MAX_ORDER, np.int64)
     weights = scratch(MAX_ORDER, np.float64)
     length = successors(trie, state, lows, highs, weights)
-    places, is_listed = raw(pinned(pins, _PLACES, np.uint32)), pinned(pins, _IS_LISTED, np.uint8)
-    first, last, largest = span.first, span.last, trie[0].nodes - 1
-    is_listed[first:last] = 0
+    places, bigrams = raw(pinned(pins, _PLACES, np.uint32)), pinned(pins, _BIGRAMS, np.int64)
+    first, last = span.first, span.last
+    pinned(pins, _IS_LISTED, np.uint8)[first:last] = 0
     span.listed, span.backoff = 0, math.exp(_LN_10 * weights[0])
     for n in range(length, 0, -1):
-        words, ranked = trie[n].words, trie[n].ranked
-        if _SEARCH_COST * (last - first) < highs[n] - lows[n]:
-            for word in pinned(pins, _ALPHABETICAL, np.uint32)[first:last]:
-                node = _successor(trie, n, int64(word), lows, highs) if word > END else -1
-                if node >= 0:
-                    _list(pins, span, places[word], weights[n] + probability_of(trie, n, node))
-            continue
-        for node in range(lows[n], highs[n]):
-            word = word_at(trie, n, node, lows) if ranked else min(read(words, node), largest)
-            place = int64(places[word])
-            if (place - first | last - 1 - place) >= 0:  # one branch for both ends
-                _list(pins, span, place, weights[n] + probability_of(trie, n, node))
+        if n == 1 and highs[1] <= len(bigrams):
+            own = bigrams[lows[1] : highs[1]]
+            for entry in own[_rank(own, first << 32) : _rank(own, last << 32)]:
+                score = weights[1] + probability_of(trie, 1, entry & 0xFFFFFFFF)
+                _list(pins, span, entry >> 32, score)
+        else:
+            for node in range(lows[n], highs[n]):
+                place = int64(places[word_at(trie, n, node, lows)])
+                if (place - first | last - 1 - place) >= 0:  # one branch for both ends
+                    _list(pins, span, place, weights[n] + probability_of(trie, n, node))
 
 
 @inline
@@ -144,15 +161,10 @@ def _list(pins: int, span: Any, place: int, score: float) -> None:
 
 
 @inline
-def _successor(trie: Array, level: int, word: int, lows: Indices, highs: Indices) -> int:
-    """A word's node among a state's successors at one level, or -1."""
-    node = word
-    for n in range(1 if trie[level].ranked else level, level + 1):
-        target = node - lows[n - 1] if trie[n].ranked else word
-        low, high = lows[n], highs[n]
-        if not trie[n].ranked:
-            low, high = narrowed(trie[n], low, high, word)
-        node = find_one(trie[n].words, low, high, target)
-        if node < 0:
-            break
-    return node
+def _rank(values: Indices, bound: int) -> int:
+    """How many of some ascending values are below a bound."""
+    low, width = 0, len(values)
+    while width:
+        half = width >> 1
+        low, width = low + (width - half & below(values[low + half], bound)), half
+    return low

@@ -42,6 +42,7 @@ class TokenScore(Score):
     unknown: bool
     ngram: list[str]
     likelier: list[Prediction]
+    expected: NotRequired[list[str]]
 
 
 class Run(TypedDict):

@@ -11,15 +11,14 @@ from typing import Any
 import uvicorn
 from anyio import CapacityLimiter
 from fastapi import FastAPI, Response
-from starlette.middleware.trustedhost import TrustedHostMiddleware
 
 from tallygram import __version__
 from tallygram.base.errors import TallygramError, require
 from tallygram.model import LanguageModel
 from tallygram.server import answers, generating
 from tallygram.server.endpoints import VERBS
-from tallygram.server.guard import KeyMiddleware, check_exposure, is_loopback, url_host
-from tallygram.server.route import JsonRoute
+from tallygram.server.guard import Guard, check_exposure, is_loopback
+from tallygram.server.route import VerbMiddleware, path_of
 
 _PAGE = Path(__file__).with_name("page")
 _MEDIA = {".html": "text/html", ".css": "text/css", ".js": "text/javascript"}
@@ -47,14 +46,8 @@ def create_app(
     )
     app.state.models, app.state.generating = dict(models), CapacityLimiter(generating.THREADS)
     for verb in VERBS:
-        app.router.add_api_route(
-            f"/api/{verb.__name__}",
-            verb,
-            methods=["POST"],
-            operation_id=verb.__name__,
-            responses=_PROBLEMS,
-            route_class_override=JsonRoute,
-        )
+        app.post(path_of(verb), operation_id=verb.__name__, responses=_PROBLEMS)(verb)
+    app.add_middleware(VerbMiddleware, verbs=VERBS)
     descriptions = [_prepared(name, lm) for name, lm in models.items()]
 
     @app.get("/api/models", operation_id="models")
@@ -69,11 +62,7 @@ def create_app(
 
     for file in (file for file in _PAGE.iterdir() if file.suffix in _MEDIA):
         app.add_route("/" + file.name.removeprefix("index.html"), _constant(file))
-    if key:
-        app.add_middleware(KeyMiddleware, key=key)
-    if is_loopback(host):  # or a site could point its own name here, and read the answers
-        names = ["localhost", "127.0.0.1", "[::1]", url_host(host)]
-        app.add_middleware(TrustedHostMiddleware, allowed_hosts=names, www_redirect=False)
+    app.add_middleware(Guard, check_host=is_loopback(host), key=key)
     return app
 
 

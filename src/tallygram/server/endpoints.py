@@ -3,6 +3,7 @@
 from typing import Any
 
 from fastapi import HTTPException, Request
+from fastapi.responses import JSONResponse
 from starlette.concurrency import run_in_threadpool
 
 import tallygram
@@ -36,10 +37,8 @@ def score(request: Request, question: questions.Score) -> answers.Score:
 
 def explain(request: Request, question: questions.Explain) -> answers.Explanation:
     """Each token's score and matched n-gram, and the text in runs that are shaded by surprise."""
-    require(
-        len(question.text) * question.k <= questions.MAX_CHOICES_IN_ALL,
-        f"k times the text's length must be at most {questions.MAX_CHOICES_IN_ALL:,}",
-    )
+    choices = question.k * len(question.text)
+    questions.require_at_most("k times the text's length", choices, questions.MAX_CHOICES_IN_ALL)
     rows = _model(request, question).explain(**question.keywords())
     tokens: list[Any] = [
         row._asdict() | {"ngram": ngram, "likelier": answers.predictions(likelier)}
@@ -64,7 +63,16 @@ def tokenize(request: Request, question: questions.Tokenize) -> list[str]:
     return tallygram.load_tokenizer(tokenizer).tokenize(question.text)
 
 
-VERBS = (complete, predict, score, explain, generate, tokenize)
+def parse(request: Request, question: questions.Parse) -> answers.Parse:
+    """A sentence's best tree and its roles. Outside the grammar the tree is null."""
+    require(not (question.grammar and question.model), "give a grammar or a model, not both")
+    found = tallygram.parse(question.grammar or _model(request, question), question.text)
+    answer = found.as_dict() | ({} if found.tree else {"log10_probability": None})
+    response: Any = JSONResponse(answer)  # a tree can be deeper than orjson goes
+    return response
+
+
+VERBS = (complete, predict, score, explain, generate, tokenize, parse)
 
 
 def _model(request: Request, question: questions.Question) -> LanguageModel:

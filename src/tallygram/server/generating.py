@@ -1,7 +1,7 @@
 """Generation in short turns on a thread, so that it shares the server and can stop between them."""
 
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Generator, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import orjson
 from anyio import CapacityLimiter, to_thread
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
+from starlette.background import BackgroundTask
 from starlette.requests import ClientDisconnect
 
-from tallygram.base.errors import require
 from tallygram.model import LanguageModel
 from tallygram.server import answers, questions
+from tallygram.server.questions import require_at_most
 
 NDJSON = "application/x-ndjson"
 THREADS = 2  # more would only take the GIL from other requests
@@ -26,19 +27,19 @@ Event = dict[str, Any]  # an `answers.Step`; a `Line`, after its steps; or empty
 async def generate(
     request: Request, lm: LanguageModel, question: questions.Generate
 ) -> list[answers.Line] | Response:
-    require(
-        question.n * question.max_tokens <= questions.MAX_TOKENS_IN_ALL,
-        f"n times max_tokens must be at most {questions.MAX_TOKENS_IN_ALL:,}",
-    )
+    tokens = question.n * question.max_tokens
+    require_at_most("n times max_tokens", tokens, questions.MAX_TOKENS_IN_ALL)
+    require_at_most("k times n times max_tokens", question.k * tokens, questions.MAX_CHOICES_IN_ALL)
     events, threads = _events(lm, question), request.app.state.generating
     first = await to_thread.run_sync(_turn, events, limiter=threads)  # errors come before a 200
     turns = _turns(first, events, threads)
     if question.stream:  # which Starlette cancels when its client leaves
         chunks = (b"".join(map(_json_line, filter(None, turn))) async for turn in turns)
-        return StreamingResponse(chunks, media_type=NDJSON)
+        return StreamingResponse(chunks, media_type=NDJSON, background=BackgroundTask(events.close))
     lines, steps = list[Any](), list[Event]()
     async for turn in turns:
         if await request.is_disconnected():
+            events.close()
             raise ClientDisconnect
         for event in filter(None, turn):
             if "text" in event:
@@ -49,7 +50,7 @@ async def generate(
     return lines
 
 
-def _events(lm: LanguageModel, question: questions.Generate) -> Iterator[Event]:
+def _events(lm: LanguageModel, question: questions.Generate) -> Generator[Event]:
     random = np.random.default_rng(question.seed)
     keywords = question.keywords("n", "seed", "stream", "trace")
     for _ in range(question.n):

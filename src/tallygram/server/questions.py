@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from tallygram.base import options
+from tallygram.base.errors import require
 
 MAX_BODY_BYTES = 1 << 20
 MAX_CHARACTERS = 100_000
@@ -24,6 +25,10 @@ Cache = Annotated[bool, Field(description="Adapt to the text's earlier lines.")]
 Choices = Annotated[int, Field(ge=0, le=MAX_CHOICES, description="Other tokens to list for each.")]
 
 
+def require_at_most(what: str, amount: int, limit: int) -> None:
+    require(amount <= limit, f"{what} must be at most {limit:,}; got {amount:,}")
+
+
 class Question(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
@@ -38,6 +43,7 @@ class Question(BaseModel):
 class Prompt(Question):
     text: str = Field("", max_length=MAX_CHARACTERS)
     bos: Bos = True
+    cache: Cache = False
 
 
 class Score(Question):
@@ -63,7 +69,6 @@ class Complete(Prompt):
         description=f"By default {options.COMPLETION_TOKENS}, or {options.LINE_TOKENS} if whole.",
     )
     whole: bool = Field(False, description="Finished lines only.")
-    cache: Cache = False
 
 
 class Generate(Prompt):
@@ -76,7 +81,6 @@ class Generate(Prompt):
     repetition_penalty: float = Field(1.0, le=1e6)
     beam: int | None = Field(None, le=MAX_BEAM, description="Search, and do not sample.")
     seed: int | None = Field(None, ge=0)
-    cache: Cache = False
     trace: bool = Field(False, description="Add each line's steps.")
     stream: bool = Field(False, description="Answer in lines of JSON, a step at a time.")
     k: Choices = 0

@@ -1,19 +1,19 @@
-"""From a request's bytes to its endpoint, and back to bytes.
+"""From a request's bytes to its verb, and back to bytes.
 
-FastAPI's own handler costs more than a completion does. This one lets Pydantic parse the body, and
-leaves the signatures to describe the API.
+FastAPI's routing and parameters cost as much as a completion does, so the verbs are answered here,
+ahead of them, and Pydantic parses the body. FastAPI describes the same functions in OpenAPI.
 """
 
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Iterable
 from inspect import iscoroutinefunction, signature
 from typing import Any
 
 import orjson
 from fastapi import HTTPException, Request, Response
-from fastapi.routing import APIRoute
 from pydantic import ValidationError
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import ClientDisconnect
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tallygram.base.errors import TallygramError, excerpt
 from tallygram.server.questions import MAX_BODY_BYTES
@@ -22,40 +22,59 @@ JSON = "application/json"
 
 _MOST_FAULTS = 5
 
+Verb = Callable[[Request, Any], Any]  # of a question. Unless it is async, it runs on a thread
 
-class JsonRoute(APIRoute):
-    """For an endpoint of a `request` and a `question`. Unless it is async, it runs on a thread."""
 
-    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        endpoint, threaded = self.endpoint, not iscoroutinefunction(self.endpoint)
-        validate = signature(endpoint).parameters["question"].annotation.model_validate_json
+def path_of(verb: Verb) -> str:
+    return f"/api/{verb.__name__}"
 
-        async def handle(request: Request) -> Response:
-            try:
-                question = validate(await _body(request))
-                if threaded:
-                    answer = await run_in_threadpool(endpoint, request, question)
-                else:
-                    answer = await endpoint(request, question)
-            except ValidationError as error:
-                raise HTTPException(422, _faults(error)) from error
-            except TallygramError as error:
-                raise HTTPException(422, str(error)) from error
-            except ClientDisconnect as error:
-                raise HTTPException(400, "the client has left") from error
-            if isinstance(answer, Response):
-                return answer
-            return Response(orjson.dumps(answer), media_type=JSON)
 
-        return handle
+class VerbMiddleware:
+    def __init__(self, app: ASGIApp, verbs: Iterable[Verb]) -> None:
+        self._app, self._handlers = app, {path_of(verb): _handler(verb) for verb in verbs}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope.get("method") == "POST":
+            path = scope["path"].removeprefix(scope.get("root_path", ""))
+            if handle := self._handlers.get(path):
+                app = await handle(Request(scope, receive))
+        await app(scope, receive, send)
+
+
+def _handler(verb: Verb) -> Callable[[Request], Awaitable[Response]]:
+    validate = signature(verb).parameters["question"].annotation.model_validate_json
+    call: Verb = verb if iscoroutinefunction(verb) else lambda r, q: run_in_threadpool(verb, r, q)
+
+    async def handle(request: Request) -> Response:
+        try:
+            answer = await call(request, validate(await _body(request)))
+        except ValidationError as error:
+            return problem(422, _faults(error))
+        except TallygramError as error:
+            return problem(422, str(error))
+        except HTTPException as error:
+            return problem(error.status_code, error.detail)
+        except ClientDisconnect:
+            return problem(400, "the client has left")
+        if isinstance(answer, Response):
+            return answer
+        return Response(orjson.dumps(answer), media_type=JSON)
+
+    return handle
+
+
+def problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return Response(orjson.dumps({"detail": detail}), status, headers, JSON)
 
 
 async def _body(request: Request) -> bytes:
     """Another site's page can make a browser post a form or plain text here, but not JSON."""
-    if request.headers.get("content-type", "").partition(";")[0].strip().lower() != JSON:
+    headers = dict(request.scope["headers"])
+    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != JSON.encode():
         raise HTTPException(415, f"send JSON, with the header Content-Type: {JSON}")
     body = bytearray()
-    if int(request.headers.get("content-length", 0)) <= MAX_BODY_BYTES:
+    if int(headers.get(b"content-length", 0)) <= MAX_BODY_BYTES:
         async for chunk in request.stream():
             body += chunk
             if len(body) > MAX_BODY_BYTES:

@@ -1,10 +1,12 @@
 """A text's score, token by token."""
 
+import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tallygram.base.arrays import Ids
 from tallygram.base.errors import require
+from tallygram.base.options import PREDICTIONS
 from tallygram.predictors.predictor import Predictor
 from tallygram.tasks.shading import Run, as_html, as_rich, runs_of
 from tallygram.tokenizers.lookup import END, START, UNKNOWN
@@ -22,6 +24,21 @@ class TokenScore(NamedTuple):
     score: float
     order: int  # the length of the n-gram that matched
     unknown: bool
+
+    @property
+    def expected(self) -> list[str]:
+        """At a sentence's first impossible token, the likeliest of those that were possible."""
+        return getattr(self, "_expected", [])
+
+
+class _Impossible(TokenScore):
+    _expected: list[str]
+
+    def _asdict(self) -> dict[str, Any]:
+        return super()._asdict() | {"expected": self.expected}
+
+    def __repr__(self) -> str:
+        return f"{repr(TokenScore(*self))[:-1]}, expected={self.expected})"
 
 
 class Explanation(list[TokenScore]):
@@ -51,9 +68,11 @@ def explain(
     firsts, lasts = ([*ends.tolist(), len(text)] for ends in tokenizer.normalizer.origins(text))
     scores, orders = predictor.score(ids, bos)
     rows, last, line = Explanation(text), 0, []
-    for token, score, order in zip(ids.tolist(), scores.tolist(), orders.tolist(), strict=True):
+    opened = None  # where the sentence began, until it goes wrong
+    columns = zip(ids.tolist(), scores.tolist(), orders.tolist(), strict=True)
+    for at, (token, score, order) in enumerate(columns):
         if token == START:
-            line = ["<s>"] * bos
+            line, opened = ["<s>"] * bos, at + 1
             continue
         if token == END:
             rows.append(TokenScore("</s>", (last, last), score, order, False))
@@ -61,6 +80,10 @@ def explain(
             spelled, start, end = next(pieces)
             first, last = firsts[start], lasts[end - 1] if end > start else firsts[start]
             rows.append(TokenScore(spelled, (first, last), score, order, token == UNKNOWN))
+        if score == -math.inf and opened:
+            state, opened = predictor.follow(predictor.start(bos), ids[opened:at]), None
+            rows[-1] = row = _Impossible(*rows[-1])
+            row._expected = tokenizer.tokens(predictor.top(state, PREDICTIONS)[0])
         line.append("<unk>" if token == UNKNOWN else rows[-1].token)
         rows.ngrams.append(line[-order:] if order else [])
     rows.likelier += _likelier(tokenizer, predictor, ids, bos, k) if k else ([] for _ in rows)
@@ -76,7 +99,7 @@ def _likelier(
             state = opening
             continue
         best, scores = predictor.top(state, k)
-        own = scores[best.index(token)] if token in best else -float("inf")
+        own = scores[best.index(token)] if token in best else -math.inf
         ranked = zip(tokenizer.tokens(best), scores, strict=True)
         yield [(other, 10**score) for other, score in ranked if score > own]
         state = predictor.advance(state, token)[1]

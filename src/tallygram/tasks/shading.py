@@ -27,7 +27,7 @@ def runs_of(text: str, spans: list[tuple[int, int]], scores: list[float]) -> lis
             groups[-1].append(i)
         else:
             groups.append([i])
-    runs, done = [], 0
+    runs, done = list[Run](), 0
     for group in groups:
         start, end = max(spans[group[0]][0], done), max(done, *(spans[i][1] for i in group))
         shade = min(max(0.0, sum(scores[i] for i in group) / _DEEPEST), 1.0)

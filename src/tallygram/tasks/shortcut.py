@@ -45,7 +45,6 @@ _TRIE, _TREE, _STATES, _WORDS, _SCORES, _RESULTS, _PREFIXES = range(5, 12)
 
 class Shortcut:
     def __init__(self, tokenizer: TabularTokenizer, predictor: NgramPredictor) -> None:
-        unigrams = predictor.distribution(predictor.start(False))
         pins = Pins(
             *tokenizer.tables,
             predictor.trie.table,
@@ -54,7 +53,7 @@ class Shortcut:
             np.empty(_RANKED, np.int64),
             np.empty(_RANKED, np.float32),
             np.empty(_MOST_RESULTS, _FOUND),
-            *prefix_arrays(tokenizer.own.alphabetical, unigrams),
+            *prefix_arrays(predictor.trie, tokenizer.own.alphabetical),
         )
         self._prepare = tokenizer.preparer
         self._call = pins.bind(_complete, tokenizer.sentence_flags & ~LINES, like=(OBJECT, 0, 0, 0))

@@ -4,6 +4,7 @@ import { ask } from "./api.js";
 import { element, onTyped, refresher, visible } from "./view.js";
 
 const TOKENIZERS = ["word", "space", "jieba", "char", "byte"];
+const SMALLEST = 0.7; // a tree that needs to shrink more than this scrolls
 const GRAMMARS = {
   zh: ["Chinese", "小明昨天买了一本书"],
   en: ["English", "The old cat chased a mouse"],
@@ -44,7 +45,10 @@ export function parsePanel(panel, models) {
 
   const refresh = refresher(panel, request, (parse) => {
     const outside = parse ? element("p", "quiet", "The grammar has no such sentence.") : "";
-    panel.querySelector(".forest").replaceChildren(parse?.tree ? element("ul", "tree", branch(parse.tree)) : outside);
+    const forest = panel.querySelector(".forest");
+    forest.replaceChildren(parse?.tree ? element("ul", "tree", branch(parse.tree)) : outside);
+    forest.firstElementChild?.style.setProperty("zoom", Math.max(SMALLEST, forest.clientWidth / forest.scrollWidth));
+    forest.scrollLeft = (forest.scrollWidth - forest.clientWidth) / 2;
     const roles = parse?.roles.map(({ role, text }) => element("span", "", element("span", "quiet", role), text));
     panel.querySelector(".roles").replaceChildren(...(roles ?? []));
   });
@@ -61,8 +65,18 @@ export function parsePanel(panel, models) {
   return offerExample;
 }
 
+/** Rules that matched nothing are left out, and a chain of only children is stacked. */
 function branch(node) {
   if (typeof node === "string") return element("li", "", element("span", "chip", visible(node)));
-  const below = node.children.length ? [element("ul", "", node.children.map(branch))] : [];
-  return element("li", "", element("span", "node", node.label), below);
+  const labels = [];
+  let below = [node];
+  while (below.length === 1 && below[0].children) {
+    labels.push(element("span", "node", below[0].label));
+    below = below[0].children.filter(hasTokens);
+  }
+  return element("li", "", labels, below.length ? element("ul", "", below.map(branch)) : []);
+}
+
+function hasTokens(node) {
+  return typeof node === "string" || node.children.some(hasTokens);
 }

@@ -49,8 +49,9 @@ export function refresher(panel, request, show) {
   };
 }
 
-/** An input method's unfinished spelling is not text yet. */
+/** An input method's unfinished spelling is not text yet. Android's keyboards compose every word. */
 export function onTyped(input, react) {
-  input.addEventListener("input", (event) => event.isComposing || react());
+  const waits = !navigator.userAgent.includes("Android");
+  input.addEventListener("input", (event) => (event.isComposing && waits) || react());
   input.addEventListener("compositionend", () => react());
 }
