@@ -10,7 +10,7 @@ import tallygram
 ROOT = Path(tallygram.__file__).parent
 LAYERS = """
 base storage text tokenizers ngram predictors tasks formats model recipes
-__init__ kenlm cli __main__
+__init__ kenlm server cli __main__
 """
 PROBE = """
 from tallygram.base.jit import kernel

@@ -11,16 +11,16 @@ from tallygram.base.arrays import Doubles, Singles
 from tallygram.base.errors import TallygramError, require
 from tallygram.base.workers import Workers, thread_pool
 from tallygram.predictors.ngram import NgramPredictor
-from tallygram.predictors.predictor import Predictor, Reader, State, predictor_from_tree
+from tallygram.predictors.predictor import Predictor, State, predictor_from_tree
 from tallygram.storage import container
 from tallygram.storage.atomic import FilePath, plain_suffix, replacing
 from tallygram.storage.container import Tree
 from tallygram.storage.origin import Origin
-from tallygram.tasks.complete import Completion, complete
-from tallygram.tasks.documents import Scorer, prompted
+from tallygram.tasks.complete import Completion, complete, complete_at_once
+from tallygram.tasks.documents import Scorer, in_turn, prompted
 from tallygram.tasks.evaluate import Evaluation, Scored, evaluate, perplexity, score_texts
-from tallygram.tasks.explain import TokenScore, explain
-from tallygram.tasks.generate import Generation, Step
+from tallygram.tasks.explain import Explanation, explain
+from tallygram.tasks.generate import Generation, Piece, Seed, Step
 from tallygram.tasks.mismatch import Checker
 from tallygram.tasks.sampling import Sampling
 from tallygram.tasks.sentence import sentence_scorer
@@ -121,26 +121,22 @@ class LanguageModel:
         return np.concatenate([np.zeros(0), *(perplexity(s.scores, s.tokens) for s in scored)])
 
     def explain(
-        self, text: str, bos: bool = True, eos: bool = True, *, cache: bool = False
-    ) -> list[TokenScore]:
-        """A row for each token: token, span in the text, score, order matched, unknown?"""
+        self, text: str, bos: bool = True, eos: bool = True, *, k: int = 0, cache: bool = False
+    ) -> Explanation:
+        """A row for each token: token, span in the text, score, order matched, unknown?
+
+        A notebook, or `rich.print`, shades the text. With `k`, it has `likelier` tokens too.
+        """
         predictor = self.predictor.reader if cache else self.predictor
-        return explain(self.tokenizer, predictor, self._check.text(text), bos, eos)
+        return explain(self.tokenizer, predictor, self._check.text(text), bos, eos, k)
 
     def explain_stream(
         self, texts: Iterable[str], *, bos: bool = True, eos: bool = True, cache: bool = False
-    ) -> Iterator[list[TokenScore]]:
+    ) -> Iterator[Explanation]:
         """`explain` for each text, as `score_stream` would score it."""
-        predictor = self.predictor
-        for block in texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts):
-            for number, text in enumerate(map(self._check.text, block), block.first):
-                if cache and (number == 1 or block.records):
-                    predictor = self.predictor.reader
-                yield explain(self.tokenizer, predictor, text, bos, eos)
-                if isinstance(predictor, Reader):
-                    predictor = predictor.read(
-                        self.tokenizer.sentences(text.encode(), eos).ids, bos
-                    )[2]
+        blocks = texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts)
+        for predictor, text in in_turn(self.tokenizer, self.predictor, blocks, bos, eos, cache):
+            yield explain(self.tokenizer, predictor, self._check.text(text), bos, eos)
 
     def evaluate(
         self,
@@ -208,6 +204,14 @@ class LanguageModel:
         require(k >= 1 and max_tokens >= 1, "k and max_tokens must be at least 1")
         return complete(self._writer, self._after(text, cache), text, k, max_tokens, whole, bos)
 
+    def complete_at_once(
+        self, text: str, k: int, max_tokens: int, *, bos: bool = True
+    ) -> list[Completion] | None:
+        """For an event loop: `complete` where that takes microseconds, and otherwise None."""
+        require(k >= 1 and max_tokens >= 1, "k and max_tokens must be at least 1")
+        text = self._check.text(text)
+        return complete_at_once(self._writer, self.predictor, text, k, max_tokens, bos)
+
     def generate(
         self,
         text: str = "",
@@ -219,7 +223,7 @@ class LanguageModel:
         min_p: float | None = None,
         repetition_penalty: float = 1.0,
         beam: int | None = None,
-        seed: "int | np.random.Generator | None" = None,
+        seed: Seed = None,
         bos: bool = True,
         cache: bool = False,
         trace: Callable[[Step], object] | None = None,
@@ -230,22 +234,25 @@ class LanguageModel:
         sampling. `trace` is called with each step: its context, probability and token.
         """
         sampling = Sampling(repetition_penalty, temperature, top_k, top_p, min_p)
-        require(max_tokens >= 0, "max_tokens must be 0 or more")
-        require(not isinstance(seed, int) or seed >= 0, "seed must be 0 or more")
         generation = Generation(self._writer, self._after(text, cache), text, bos, sampling)
-        if beam is None:
-            ids = generation.sample(max_tokens, np.random.default_rng(seed))
-        else:
-            require(beam >= 1, "beam must be at least 1")
-            require(
-                sampling == Sampling(repetition_penalty),
-                "beam search does not sample, so it takes no temperature, top_k, top_p or min_p",
-            )
-            ids = generation.search(max_tokens, beam)
-        if trace:
-            for step in generation.steps(ids):
-                trace(step)
-        return generation.text(ids)
+        return generation.write(max_tokens, seed, beam, trace)
+
+    def stream(
+        self,
+        text: str = "",
+        max_tokens: int = options.LINE_TOKENS,
+        *,
+        k: int = 0,
+        beam: int | None = None,
+        seed: Seed = None,
+        bos: bool = True,
+        cache: bool = False,
+        **shaping: Any,
+    ) -> Iterator[Piece]:
+        """`generate` a step at a time: the text added, the step, and its k likeliest choices."""
+        sampling = Sampling(**shaping)
+        generation = Generation(self._writer, self._after(text, cache), text, bos, sampling)
+        return generation.stream(max_tokens, seed, beam, k)
 
     def start(self, bos: bool = True) -> State:
         """The state before a sentence. States are immutable, hashable and picklable."""

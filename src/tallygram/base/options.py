@@ -2,6 +2,7 @@
 
 from tallygram.base.errors import require
 
+NETWORKS = ("feedforward", "lstm", "transformer")
 KINDS = ("ngram", "class", "ensemble")
 TOKENIZERS = ("word", "space", "char", "byte", "jieba", "bpe")
 NORMALIZATIONS = ("none", "nfc", "nfkc")

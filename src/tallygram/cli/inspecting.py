@@ -39,11 +39,13 @@ def tokenize(
     source: str, corpus: "Corpus", tokenizer: str | None, json: bool, **choices: Any
 ) -> None:
     """Print each line's tokens, spelled as in an exported ARPA file."""
-    from tallygram.recipes.loading import load_words
+    from tallygram.recipes.loading import holds_grammar, load_words
     from tallygram.text.corpus import is_foreign_model
     from tallygram.tokenizers.choosing import Choices
 
-    if tokenizer or (source not in TOKENIZERS and is_foreign_model(source)):
+    if tokenizer or (
+        source not in TOKENIZERS and (is_foreign_model(source) or holds_grammar(source))
+    ):
         splitter = Choices(tokenizer, **choices).applied(*load_words(source), source)
     else:
         splitter = tallygram.load_tokenizer(source, **choices)

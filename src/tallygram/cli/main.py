@@ -19,10 +19,11 @@ from tallygram.cli.output import note
 from tallygram.cli.parsing import parse
 from tallygram.cli.querying import complete, evaluate, generate, predict, score
 from tallygram.cli.reworking import convert, mix, prune
+from tallygram.cli.serving import serve
 from tallygram.cli.tokenizers import tokenizer
 
 _BUILDING = (demo, train, count, classes, convert, mix, prune, tokenizer, lmplz)
-_QUERYING = (score, evaluate, predict, complete, generate, parse, tokenize, info, vocab)
+_QUERYING = (score, evaluate, predict, complete, generate, parse, tokenize, info, vocab, serve)
 
 
 @click.group(

@@ -16,7 +16,7 @@ from tallygram.cli.output import as_json, note, report, say, table
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
-    from tallygram.tasks.explain import TokenScore
+    from tallygram.tasks.explain import Explanation
     from tallygram.tasks.generate import Step
     from tallygram.text.corpus import Corpus
 
@@ -173,10 +173,14 @@ def generate(
         say([as_json(results)])
 
 
-def _explained(lm: "LanguageModel", rows: "list[TokenScore]", json: bool) -> str:
+def _explained(lm: "LanguageModel", rows: "Explanation", json: bool) -> str:
     total = sum(row.score for row in rows)
     if json:
         return as_json({"score": total, "tokens": [row._asdict() for row in rows]})
+    if sys.stdout.isatty():
+        from rich.console import Console
+
+        Console(soft_wrap=True).print(rows)
     cells = [f"{total:.6f}"]
     for row in rows:
         token, _, score, order, unknown = row

@@ -3,13 +3,14 @@
 import numpy as np
 
 from tallygram.base.arrays import Array, Indices, Singles
-from tallygram.base.intrinsics import float32, load_float, scratch
+from tallygram.base.intrinsics import float32, load_float, prefetch, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.base.options import MAX_ORDER
 from tallygram.ngram.search import find_one
 from tallygram.ngram.states import read_state
 from tallygram.ngram.trie import PEAK_BITS, backoff_of, children_of, probability_of
-from tallygram.storage.columns import read
+from tallygram.storage.columns import read, read_soon
+from tallygram.storage.floats import read_float_soon
 from tallygram.tokenizers.lookup import START
 
 
@@ -28,14 +29,22 @@ def fill_distribution(trie: Array, state: bytes, scores: Singles) -> None:
 
 @kernel
 def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) -> int:
-    """Fill the arrays with the best tokens, best first and ties by id, and return how many.
+    """Fill the arrays with the best tokens, best first and ties by id, and return how many."""
+    return best_above(trie, state, float32(-np.inf), words, scores)
 
-    Longer contexts go first, and set a floor under which whole blocks are passed by their peaks.
-    """
+
+@inline
+def best_above(trie: Array, state: bytes, floor: float, words: Indices, scores: Singles) -> int:
+    """Longer contexts go first, and raise the floor, under which whole blocks are passed."""
     lows, highs = scratch(MAX_ORDER, np.int64), scratch(MAX_ORDER, np.int64)
     weights = scratch(MAX_ORDER, np.float64)
     length = successors(trie, state, lows, highs, weights)
-    count, floor, last = 0, float32(-np.inf), -1  # the score and word to beat
+    for n in range(1, length + 1):
+        prefetch(trie[n].summits + 4 * (lows[n] >> 2 * PEAK_BITS))
+        prefetch(trie[n].peaks + 4 * (lows[n] >> PEAK_BITS))
+        read_float_soon(trie[n].probabilities, trie[n].probability_codes, lows[n])
+        read_soon(trie[n].words, lows[n], lows[n])
+    count, last = 0, -1  # the word to beat at the floor
     for n in range(length, -1, -1):
         level, weight, node = trie[n], weights[n], lows[n]
         while node < highs[n]:
@@ -54,7 +63,7 @@ def best_successors(trie: Array, state: bytes, words: Indices, scores: Singles) 
                 word = word_at(trie, n, candidate, lows)
                 better = score > floor or word < last
                 if better and is_own(trie, n, candidate, word, length, lows, highs):
-                    count = _insert(word, score, words, scores, count)
+                    count = insert_ranked(word, score, words, scores, count)
                     if count == len(words):
                         floor, last = scores[count - 1], words[count - 1]
     return count
@@ -105,7 +114,7 @@ def is_own(
 
 
 @inline
-def _insert(word: int, score: float, words: Indices, scores: Singles, count: int) -> int:
+def insert_ranked(word: int, score: float, words: Indices, scores: Singles, count: int) -> int:
     at = min(count, len(words) - 1)
     while at and (scores[at - 1] < score or (scores[at - 1] == score and words[at - 1] > word)):
         words[at], scores[at] = words[at - 1], scores[at - 1]

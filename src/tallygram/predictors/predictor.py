@@ -10,6 +10,7 @@ import numpy as np
 
 from tallygram.base.arrays import Array, Ids, Octets, Singles
 from tallygram.base.errors import TallygramError
+from tallygram.base.options import NETWORKS
 from tallygram.base.workers import Workers
 from tallygram.ngram.trie import Trie
 from tallygram.storage.container import Tree
@@ -25,6 +26,7 @@ _CLASSES = {
     "class": "mixture.ClassPredictor",
     "ensemble": "mixture.EnsemblePredictor",
     "grammar": "grammar.GrammarPredictor",
+    **dict.fromkeys(NETWORKS, "neural.predictor.NeuralPredictor"),
     "factored": "factored.FactoredPredictor",
 }
 
@@ -32,8 +34,9 @@ _CLASSES = {
 class Predictor(ABC):
     """A language model over token ids. Scores are log10, and <s> is never predicted."""
 
-    kind: ClassVar[str]
+    kind: str
     state_type: ClassVar[type] = bytes
+    remembers = False  # whether it has a way of its own to use a document, in place of the cache
 
     @property
     @abstractmethod
@@ -132,6 +135,10 @@ class Predictor(ABC):
         self.require_probabilities("given a cache")
         return CachePredictor.over(self.as_part())
 
+    def after(self, ids: Ids, bos: bool = True) -> "Predictor":
+        """The predictor for the line after these sentences. Only a reader changes."""
+        return self
+
     def as_part(self) -> "Predictor":
         """What stands for it in a mixture, where it must sum to 1 after any tokens at all."""
         return self
@@ -165,6 +172,9 @@ class Reader(Predictor):
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         return self.read(ids, bos)[:2]
+
+    def after(self, ids: Ids, bos: bool = True) -> Predictor:
+        return self.read(ids, bos)[2]
 
     def describe(self) -> Tree:
         return {}

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tallygram.base.workers import thread_pool
@@ -79,6 +80,14 @@ def load_words(path: FilePath) -> tuple["Tokenizer", bool]:
             return _spaced(opened.their_words()), True
         model = opened.ours(verify=True)
     return model.tokenizer, model.tokenizer_assumed
+
+
+def holds_grammar(path: FilePath) -> bool:
+    """Only of a file that can be read twice."""
+    if not Path(path).is_file():
+        return False
+    with open_input(path) as file:
+        return _Opened(file, None).is_grammar
 
 
 class _Opened:

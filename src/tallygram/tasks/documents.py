@@ -1,5 +1,6 @@
 """What a line knows of the lines before it: nothing, or with the cache, its document so far."""
 
+from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 import numpy as np
@@ -37,4 +38,26 @@ class Scorer:
 
 def prompted(tokenizer: Tokenizer, predictor: Predictor, text: str) -> Predictor:
     """The reader that has read all of a prompt but its last line."""
-    return predictor.reader.read(tokenizer.sentences(text.rpartition("\n")[0].encode()).ids)[2]
+    return predictor.reader.after(tokenizer.sentences(text.rpartition("\n")[0].encode()).ids)
+
+
+def in_turn(
+    tokenizer: Tokenizer,
+    model: Predictor,
+    blocks: Iterable[Block],
+    bos: bool,
+    eos: bool,
+    cache: bool,
+) -> Iterator[tuple[Predictor, str]]:
+    """Each text, with the predictor that `Scorer` would give it."""
+    predictor = model
+    for block in blocks:
+        for number, text in enumerate(block, block.first):
+            if cache and (number == 1 or block.records):
+                predictor = model.reader
+            yield predictor, text
+            predictor = (
+                predictor.after(tokenizer.sentences(text.encode(), eos).ids, bos)
+                if cache
+                else model
+            )

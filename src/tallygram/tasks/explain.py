@@ -93,10 +93,11 @@ def explain(
 def _likelier(
     tokenizer: Tokenizer, predictor: Predictor, ids: Ids, bos: bool, k: int
 ) -> Iterator[Ranked]:
-    state = opening = predictor.start(bos)
-    for token in ids.tolist():
+    opened = 0
+    for at, token in enumerate(ids.tolist()):
         if token == START:
-            state = opening
+            predictor, opened = predictor.after(ids[opened:at], bos), at
+            state = predictor.start(bos)
             continue
         best, scores = predictor.top(state, k)
         own = scores[best.index(token)] if token in best else -math.inf

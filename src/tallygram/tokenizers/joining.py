@@ -1,11 +1,12 @@
 """Puts `word` tokens together again, as a person would write them."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 
 from tallygram.tokenizers.rules import Kind, Rules
 
-_QUOTES = ('"', "'", "`")
-_TIGHT = ("/", "@", "\\", "--", "—", "–")  # no space on either side
+QUOTES = {'"', "'", "`"}
+_TIGHT = {"/", "@", "\\", "--", "—", "–"}  # no space on either side
 _BEFORE = (Kind.OPENER, Kind.UNSPACED)  # no space after these
 _AFTER = (Kind.CLOSER, Kind.UNSPACED, Kind.DOT, Kind.COMMA, Kind.APOSTROPHE)  # none before these
 
@@ -16,9 +17,8 @@ def join_words(tokens: Iterable[str], rules: Rules) -> str:
     quoted: set[str] = set()
     space, last = False, ""
     for token in tokens:
-        kind = rules.kind(token[0])
-        leans_left, leans_right = kind in _AFTER, kind in _BEFORE
-        if token in _QUOTES:
+        leans_left, leans_right = _leanings(token[0], rules)
+        if token in QUOTES:
             possessive = token == "'" and last.endswith("s")
             leans_left = token in quoted or possessive
             leans_right = not leans_left
@@ -29,3 +29,9 @@ def join_words(tokens: Iterable[str], rules: Rules) -> str:
         pieces += (" " * (fuses or (space and not leans_left)), token)
         space, last = not leans_right, token
     return "".join(pieces)
+
+
+@lru_cache(1 << 13)
+def _leanings(character: str, rules: Rules) -> tuple[bool, bool]:
+    kind = rules.kind(character)
+    return kind in _AFTER, kind in _BEFORE
