@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import pairwise
 from typing import Self
@@ -13,6 +13,8 @@ import unicodedata2
 from tallygram.base.arrays import Indices
 from tallygram.base.errors import require_one_of
 from tallygram.base.options import CASES, NORMALIZATIONS
+from tallygram.text.blocks import Block
+from tallygram.tokenizers.crawls import FORMS, units
 from tallygram.tokenizers.rules import every_character
 
 _PIECE_BYTES = 1000
@@ -24,7 +26,8 @@ _RAISED_MARKER = re.compile(rb"<(?<![^\s\0]<)(?:/?S|UNK)>(?![^\s\0])")
 @dataclass(frozen=True, eq=False)
 class Normalizer:
     """Neither step depends on Python's Unicode version: `unicodedata2` has its own data, and the
-    case of characters beyond ASCII is changed by a table that is stored with the model."""
+    case of characters beyond ASCII is changed by a table that is stored with the model.
+    The forms of `crawls.py` lower the case by Python's own data, as their tools do."""
 
     form: str = "none"
     case: str | None = None
@@ -41,12 +44,25 @@ class Normalizer:
 
     def text(self, text: str) -> bytes:
         """One text, normalised, as UTF-8."""
-        data = (text if str.isascii(text) else self._beyond_ascii(text)).encode()
+        unchanged = str.isascii(text) and self.form not in FORMS
+        data = (text if unchanged else self._beyond_ascii(text)).encode()
         return self._ascii_case(data) if self.case else data
 
     @property
     def idle(self) -> bool:
         return self.form == "none" and not self.case
+
+    def one_sentence(self, text: str) -> str:
+        """A document as it is scored. The forms that make it one line treat CR just as LF."""
+        return text.replace("\n", "\r") if self.form in FORMS else text
+
+    def documents(self, block: Block) -> Block:
+        """`one_sentence` for each text of a block."""
+        if self.form not in FORMS or block.texts is None:
+            return block
+        data = np.frombuffer(block.data, np.uint8).copy()
+        data[np.delete(np.flatnonzero(data == 10), block.texts[1:] - 1)] = 13
+        return replace(block, data=data.tobytes(), texts=None, count=len(block.texts) - 1)
 
     def token(self, token: bytes) -> bytes:
         """One token. A part of a character stays as it is."""
@@ -57,6 +73,8 @@ class Normalizer:
 
     def lines(self, data: bytes) -> bytes:
         """A block of lines, in pieces cut at blanks. A piece that is ASCII is never decoded."""
+        if self.form in FORMS:
+            return b"\n".join(map(self.text, data.decode().split("\n")))
         if not self.idle and not data.isascii():
             cuts = [0]
             while blank := _BLANK.search(data, cuts[-1] + _PIECE_BYTES):
@@ -69,12 +87,18 @@ class Normalizer:
 
     def origins(self, text: str) -> tuple[Indices, Indices]:
         """For each byte of `self.text(text)`, where its source starts and ends in `text`."""
-        pieces = list(text if self.text(text) == text.encode() else self._clusters(text))
+        normal, kept = self.text(text), slice(None)
+        if self.form in FORMS:  # they trim the text, unless it stands between bars
+            pieces, start = units(self.form, text), self.text(f"|{text}|").find(normal, 1) - 1
+            sizes = {piece: len(self.text(f"|{piece}|")) - 2 for piece in set(pieces)}
+            kept = slice(start, start + len(normal))
+        else:
+            pieces = list(text if normal == text.encode() else self._clusters(text))
+            sizes = {piece: len(self.text(piece)) for piece in set(pieces)}
         lengths = np.array([len(piece) for piece in pieces], np.int64)
-        sizes = {piece: len(self.text(piece)) for piece in set(pieces)}
         repeats = [sizes[piece] for piece in pieces]
         ends = np.cumsum(lengths)
-        return np.repeat(ends - lengths, repeats), np.repeat(ends, repeats)
+        return np.repeat(ends - lengths, repeats)[kept], np.repeat(ends, repeats)[kept]
 
     def _clusters(self, text: str) -> Iterator[str]:
         """The shortest pieces that normalise on their own as they do in the whole."""
@@ -91,7 +115,9 @@ class Normalizer:
         yield text[start:]
 
     def _beyond_ascii(self, text: str) -> str:
-        if self.form != "none":
+        if self.form in FORMS:
+            text = FORMS[self.form](text)
+        elif self.form != "none":
             text = unicodedata2.normalize(self.form.upper(), text)
         if self.case == "lower" and "Σ" in text:
             text = _FINAL_SIGMA.sub("ς", text)
