@@ -1,0 +1,1 @@
+"""Keeps or labels the documents of many files by their perplexity."""
