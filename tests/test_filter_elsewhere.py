@@ -29,6 +29,7 @@ def rich_table(texts):
         "id": pa.array([2**64 - 1 - i for i in range(count)], pa.uint64()),
         "text": pa.array(texts, pa.large_string()),
         "when": pa.array(range(count), pa.timestamp("ns", "Asia/Tokyo")),
+        "view": pa.array(texts, pa.string_view()),
         "price": [Decimal("1.10")] * count,
         "language": pa.array(["en"] * count).dictionary_encode(),
         "meta": [{"title": text, "tags": [1, None]} for text in texts],
@@ -52,8 +53,20 @@ def test_parquet_keeps_its_rows_schema_and_metadata(lm, field):
     tg.filter(lm, "all.parquet", "best.parquet", field=field, keep="25%")
     best = np.sort(np.argsort(scores, kind="stable")[:10])
     kept = pq.read_table("best.parquet")
-    assert kept.select(source.column_names).to_pylist() == source.take(best).to_pylist()
+    assert kept.select(source.column_names).to_pylist() == [source.to_pylist()[i] for i in best]
     assert kept["previous_perplexity"] == kept["perplexity"]
+
+
+@pytest.mark.parametrize(("unit", "time"), [("us", 253_402_214_400_000_000), ("ns", 1)])
+def test_sparks_times_keep_far_dates_and_nanoseconds(lm, unit, time):
+    kind = pa.timestamp(unit)
+    table = pa.table(
+        {"text": ["w0"], "t": pa.array([time], kind), "l": pa.array([[time]], pa.list_(kind))}
+    )
+    pq.write_table(table, "a.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    tg.filter(lm, "a.parquet", "out.parquet")
+    copy = pq.read_table("out.parquet", coerce_int96_timestamp_unit=unit)
+    assert copy["t"][0].value == copy["l"][0][0].value == time
 
 
 def test_parquet_with_no_rows_left_is_still_parquet(lm):

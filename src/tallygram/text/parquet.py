@@ -2,12 +2,16 @@
 
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import numpy as np
+
+from tallygram.base.arrays import Array
 from tallygram.base.errors import TallygramError, excerpt
 from tallygram.base.extras import optional
 from tallygram.storage.atomic import FilePath, plain_suffix
@@ -27,6 +31,7 @@ class Table:
     file: Any
     name: str
     keys: list[str]
+    whole: bool  # whether the other columns are read too
 
     @property
     def schema(self) -> Any:
@@ -35,9 +40,8 @@ class Table:
         metadata.pop(b"ARROW:schema", None)
         return self.file.schema_arrow.with_metadata(metadata)
 
-    def batches(self, whole: bool = True) -> Iterator[Any]:
-        """Its rows in order, with every column or only that of the text."""
-        facts, columns = self.file.metadata, None if whole else self.keys[:1]
+    def batches(self) -> Iterator[Any]:
+        facts, columns = self.file.metadata, None if self.whole else self.keys[:1]
         with _damage_to(self.name):
             for group in range(facts.num_row_groups):
                 sizes = facts.row_group(group)
@@ -69,7 +73,7 @@ def is_parquet(path: FilePath) -> bool:
 
 
 @contextmanager
-def open_table(path: FilePath, field: str | None) -> Iterator[Table]:
+def open_table(path: FilePath, field: str | None, whole: bool) -> Iterator[Table]:
     name, parquet = os.fspath(path), optional("pyarrow.parquet", "data")
     with open_input(path) as file, ExitStack() as stack:
         content: BinaryIO = file.raw
@@ -77,14 +81,17 @@ def open_table(path: FilePath, field: str | None) -> Iterator[Table]:
             content = stack.enter_context(tempfile.TemporaryFile())
             content.writelines(file.chunks())
         with _damage_to(name):
-            opened = parquet.ParquetFile(content, buffer_size=BLOCK_BYTES, pre_buffer=False)
-        yield Table(opened, name, _keys_of(field or "text", opened.schema_arrow, name))
+            opener = partial(
+                parquet.ParquetFile, content, buffer_size=BLOCK_BYTES, pre_buffer=False
+            )
+            opened = _with_exact_times(opener, name) if whole else opener()
+        yield Table(opened, name, _keys_of(field or "text", opened.schema_arrow, name), whole)
 
 
 def parquet_blocks(path: FilePath, field: str | None) -> Iterator[Block]:
-    with open_table(path, field) as table:
+    with open_table(path, field, whole=False) as table:
         first = 1
-        for batch in table.batches(whole=False):
+        for batch in table.batches():
             yield replace(Block.of(table.texts(batch, first), table.name, first), records=True)
             first += len(batch)
 
@@ -101,11 +108,17 @@ class TableWriter:
             schema,
             compression=_CODECS.get(codec, codec),
             use_compliant_nested_type=False,  # which would rename the items of lists
-            use_deprecated_int96_timestamps=any(c.physical_type == "INT96" for c in facts.schema),
+            use_deprecated_int96_timestamps=bool(_old_times(like.file)),
         )
 
-    def write(self, columns: list[Any]) -> None:
-        batch = optional("pyarrow", "data").record_batch(columns, schema=self.schema)
+    def write(self, rows: Any, kept: Array, added: list[list[Any]]) -> None:
+        """Some rows and their new columns. Arrow can slice every type, but not filter every one."""
+        runs = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2).tolist()
+        if not runs:
+            return
+        arrow = optional("pyarrow", "data")
+        columns = [arrow.concat_arrays([c.slice(a, b - a) for a, b in runs]) for c in rows.columns]
+        batch = arrow.record_batch([*columns, *added], schema=self.schema)
         self._batches.append(batch)
         self._size += batch.nbytes + 4096 * len(columns)
         if self._size > _GROUP_BYTES:
@@ -120,6 +133,29 @@ class TableWriter:
         self._batches, self._size = [], 0
         if len(table):
             self._writer.write_table(table)
+
+
+def _old_times(file: Any) -> list[str]:
+    return [column.path for column in file.metadata.schema if column.physical_type == "INT96"]
+
+
+def _with_exact_times(opener: Callable[..., Any], name: str) -> Any:
+    """Arrow reads INT96 times as microseconds, or as nanoseconds that wrap after the year 2262."""
+    coarse, fine = (opener(coerce_int96_timestamp_unit=unit) for unit in ("us", "ns"))
+    if not (columns := _old_times(fine)):
+        return fine
+    readings = (file.iter_batches(columns=columns, use_threads=False) for file in (coarse, fine))
+    far = precise = False
+    for micro, nano in zip(*readings, strict=True):
+        wrapped = micro.cast(nano.schema, safe=False)
+        far |= not wrapped.cast(micro.schema, safe=False).equals(micro)
+        precise |= not wrapped.equals(nano)
+    if far and precise:
+        raise TallygramError(
+            f"{name}: its INT96 times have both nanoseconds and far dates, which Arrow cannot "
+            "copy exactly; store them as microseconds"
+        )
+    return fine if precise else coarse
 
 
 def _keys_of(field: str, schema: Any, name: str) -> list[str]:

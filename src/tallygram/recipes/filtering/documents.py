@@ -70,7 +70,7 @@ class Reader(NamedTuple):
         return Batch("JSONL", lines, documents if lines else None)
 
     def _tables(self, path: str) -> Iterator[Callable[[], Batch]]:
-        with open_table(path, self.field) as table:
+        with open_table(path, self.field, whole=True) as table:
             yield partial(Batch, "Parquet", (), table=table)  # even no rows have a schema
             first = 1
             for rows in table.batches():
@@ -123,7 +123,7 @@ class Writer(ExitStack):
 
     def _write_rows(self, table: Table, rows: Any, verdict: Verdict, source: Place) -> None:
         if len(rows) and self._table:
-            self._table.write([*rows.filter(verdict.kept).columns, *verdict.fields])
+            self._table.write(rows, verdict.kept, verdict.fields)
             return
         arrow, schema = optional("pyarrow", "data"), table.schema
         aside = _set_aside(self._rule.added, schema.names)
