@@ -14,7 +14,8 @@ import kenlm
 import sentencepiece
 from timing import TALLYGRAM, Process, faster, header, race
 
-CORES, FILES, TOKENS, DOCUMENT_LINES = 2, 4, 32_000, 25
+CORES, FILES, TOKENS = 2, 4, 32_000
+LINES = 25  # in a document
 
 
 def build(folder, text):
@@ -23,9 +24,8 @@ def build(folder, text):
     known, new = lines[: len(lines) // 2], lines[len(lines) // 2 :]
     (train := folder / "train.txt").write_text("\n".join([*known, ""]), "utf-8")
     records = [
-        {"id": at, "url": f"https://example.com/{at}", "text": "\n".join(new[at:end])}
-        for at in range(0, len(new), DOCUMENT_LINES)
-        for end in [at + DOCUMENT_LINES]
+        {"id": at, "url": f"https://example.com/{at}", "text": "\n".join(new[at : at + LINES])}
+        for at in range(0, len(new), LINES)
     ]
     for part in range(FILES):
         rows = (json.dumps(record, ensure_ascii=False) + "\n" for record in records[part::FILES])

@@ -47,15 +47,12 @@ def filter_documents(
     arpa, threads = options.arpa_choices(choices), choices["threads"]
     if Path(output).is_file():
         check_output(output, [model, against, arpa["tokenizer"], arpa["dictionary"]])
+    paths = [model, against] if against else [model]
+    foreign = [path for path in paths if is_foreign_model(path)] or [model]
     with tallygram.progress():
-        foreign = [path for path in (model, against) if path and is_foreign_model(path)] or [model]
-        lm, other = (
-            tallygram.load(path, threads=threads, **(arpa if path in foreign else {}))
-            if path
-            else None
-            for path in (model, against)
-        )
-        report = tallygram.filter(lm or model, files or "-", output, against=other, **choices)
+        lms = [tallygram.load(p, threads=threads, **(arpa if p in foreign else {})) for p in paths]
+        choices["against"] = lms[1] if against else None
+        report = tallygram.filter(lms[0], files or "-", output, **choices)
     facts = asdict(report) | {"histogram": [row._asdict() for row in report.histogram]}
     lines = [as_json(facts)] if json else [*_histogram(report), *_summary(report)]
     if output in ("-", "/dev/stdout"):
