@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tallygram.recipes.clusters import classes
     from tallygram.recipes.comparing import compare_tokenizers
     from tallygram.recipes.counting import count
+    from tallygram.recipes.filtering.run import filter
     from tallygram.recipes.loading import load
     from tallygram.recipes.mixing import mix
     from tallygram.recipes.parsing import parse
@@ -31,6 +32,7 @@ __all__ = [
     "classes",
     "compare_tokenizers",
     "count",
+    "filter",
     "load",
     "load_tokenizer",
     "mix",
@@ -49,6 +51,7 @@ _HOMES = {
     "classes": "recipes.clusters",
     "compare_tokenizers": "recipes.comparing",
     "count": "recipes.counting",
+    "filter": "recipes.filtering.run",
     "load": "recipes.loading",
     "load_tokenizer": "tokenizers.choosing",
     "mix": "recipes.mixing",

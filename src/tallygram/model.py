@@ -62,6 +62,11 @@ class LanguageModel:
     def vocabulary(self) -> Sequence[str]:
         return self.tokenizer.vocabulary
 
+    @property
+    def path(self) -> str | None:
+        """The file that it was loaded from."""
+        return self._origin.path if self._origin else None
+
     def __repr__(self) -> str:
         tokens = f"{len(self.vocabulary):,} {self.tokenizer.name} tokens"
         return f"<LanguageModel: {self.predictor.kind}, {tokens}>"

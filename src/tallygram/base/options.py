@@ -5,7 +5,7 @@ from tallygram.base.errors import require
 NETWORKS = ("feedforward", "lstm", "transformer")
 KINDS = ("ngram", "class", "ensemble")
 TOKENIZERS = ("word", "space", "char", "byte", "jieba", "bpe")
-NORMALIZATIONS = ("none", "nfc", "nfkc")
+NORMALIZATIONS = ("none", "nfc", "nfkc", "ccnet", "datatrove")
 CASES = ("lower", "upper")
 SMOOTHINGS = (
     "kneser-ney",

@@ -13,6 +13,7 @@ from tallygram import __version__
 from tallygram.base.errors import OptionError, TallygramError
 from tallygram.cli.building import classes, count, train
 from tallygram.cli.demo import demo
+from tallygram.cli.filtering import filter_documents
 from tallygram.cli.inspecting import info, tokenize, vocab
 from tallygram.cli.lmplz import lmplz
 from tallygram.cli.output import note
@@ -27,7 +28,7 @@ _QUERYING = (score, evaluate, predict, complete, generate, parse, tokenize, info
 
 
 @click.group(
-    commands=[*_BUILDING, *_QUERYING],
+    commands=[*_BUILDING, *_QUERYING, filter_documents],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="tallygram %(version)s")

@@ -52,7 +52,9 @@ cache = option("--cache", bool, "Use the document so far, and not only the line.
 plot = option("--plot", str, "Draw a chart, such as chart.png or chart.svg.", metavar="FILE")
 counts = option("--counts", bool, "Lines are text<TAB>count.")
 encoding = option("--encoding", str, "The text's encoding, if it is not UTF-8.")
-field = option("--field", str, "The JSONL field that holds the text; by default text.")
+field = option(
+    "--field", str, "The JSONL field or Parquet column that holds the text; by default text."
+)
 
 output = click.option(
     "-o", "--output", required=True, metavar="MODEL", help="ARPA if it ends in .arpa."
@@ -68,7 +70,7 @@ _NAMES = f"{', '.join(options.TOKENIZERS)}, or a tokenizer's or model's file"
 _normalizing = together(
     dictionary,
     option("--case", options.CASES, "Change the text's case"),
-    option("--normalize", options.NORMALIZATIONS, "Unicode form, if not the tokenizer's own"),
+    option("--normalize", options.NORMALIZATIONS, "Normal form, if not the tokenizer's own"),
 )
 tokenizing = together(option("--tokenizer", str, f"{_NAMES}.", "word"), _normalizing)
 training_tokenizer = together(

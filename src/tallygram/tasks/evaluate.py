@@ -52,6 +52,7 @@ class Scored(NamedTuple):
 
 
 def score_texts(tokenizer: Tokenizer, scorer: Scorer, block: Block, bos: bool, eos: bool) -> Scored:
+    block = tokenizer.normalizer.documents(block)
     sentences = tokenizer.sentences(block.data, eos)
     scores, _ = scorer.score(block, sentences, bos)
     lines = sentences.offsets
@@ -87,6 +88,7 @@ def perplexity(scores: Doubles, tokens: Indices) -> Doubles:
 
 
 def _totals(tokenizer: Tokenizer, scorer: Scorer, block: Block) -> Doubles:
+    block = tokenizer.normalizer.documents(block)
     sentences = tokenizer.sentences(block.data)
     scores, orders = scorer.score(block, sentences, True)
     unknown = sentences.ids == UNKNOWN

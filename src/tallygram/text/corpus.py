@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import cast
 
 from tallygram.base.errors import TallygramError, require
-from tallygram.storage.atomic import FilePath, plain_suffix
+from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import MAGIC
 from tallygram.text.blocks import Block, blocks_of
 from tallygram.text.files import (
@@ -23,7 +23,8 @@ from tallygram.text.files import (
     open_input,
     wrong_encoding,
 )
-from tallygram.text.records import looks_like_records, texts_of_records
+from tallygram.text.parquet import is_parquet, parquet_blocks
+from tallygram.text.records import default_field, texts_of_records
 
 Source = FilePath | Iterable[str] | Iterable[os.PathLike[str]]
 
@@ -59,6 +60,7 @@ class Corpus:
         for path in paths:
             with open_input(path) as file:
                 cuttable, size = file.mappable and self.encoding is None, path.stat().st_size
+            cuttable = cuttable and not is_parquet(path)
             starts = range(0, size, step) if cuttable and size > step else ()
             alone = replace(self, paths=(path,))
             sections += [Section(alone, range(at, at + step)) for at in starts] or [Section(alone)]
@@ -67,6 +69,9 @@ class Corpus:
     def _blocks_of_file(self, path: FilePath, span: range | None = None) -> Iterator[Block]:
         """With a `span` of bytes, only the lines that start in it."""
         field = self.field
+        if is_parquet(path):
+            yield from parquet_blocks(path, field)
+            return
         with open_input(path) as file:
             chunks = file.chunks(eager=True)
             head = next(chunks, b"")
@@ -74,8 +79,7 @@ class Corpus:
             text = as_utf8(chain([head] * bool(head), chunks), self.encoding, file.name)
             for lines in line_blocks(text, file.name):
                 if field is None:
-                    named = plain_suffix(path) in (".jsonl", ".ndjson")
-                    field = "text" if named or looks_like_records(lines.data) else ""
+                    field = default_field(path, lines.data)
                 for part in [lines] if span is None else lines_within(file, span):
                     _check_utf8(part)
                     block = Block(part.data, file.name, part.first)

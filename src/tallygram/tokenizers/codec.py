@@ -43,6 +43,10 @@ class Codec(ABC):
     @abstractmethod
     def decode(self, ids: list[int]) -> str: ...
 
+    def unknown_pieces(self, line: bytes) -> list[bytes]:
+        """The text of each unknown token of a line, if the library prints that in its place."""
+        return []
+
     def encode_each(self, texts: list[str]) -> list[list[int]]:
         return [self.encode(text.encode()).tolist() for text in texts]
 

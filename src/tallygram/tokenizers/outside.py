@@ -47,6 +47,11 @@ class SentencePieceCodec(Codec):
     def encode(self, text: bytes) -> Ids:
         return np.array(self._library.encode(text.decode()), np.uint32)
 
+    def unknown_pieces(self, line: bytes) -> list[bytes]:
+        pieces = self._library.encode(line.decode(), out_type=str)
+        ids = self._library.piece_to_id(pieces)
+        return [p.encode() for p, i in zip(pieces, ids, strict=True) if i == self.unknown]
+
     def encode_each(self, texts: list[str]) -> list[list[int]]:
         return self._library.encode(texts, num_threads=1)
 

@@ -24,6 +24,7 @@ from tallygram.text.blocks import Block
 from tallygram.tokenizers.aligning import aligned
 from tallygram.tokenizers.bpe.codec import BpeCodec
 from tallygram.tokenizers.codec import Codec
+from tallygram.tokenizers.crawls import FORMS
 from tallygram.tokenizers.escapes import MARKERS
 from tallygram.tokenizers.lookup import END, UNKNOWN
 from tallygram.tokenizers.outside import HuggingFaceCodec, SentencePieceCodec
@@ -84,6 +85,8 @@ class SubwordTokenizer(Tokenizer):
         theirs, line_ends = self.codec.sentences(normal, eos)
         ids = (self._table_ids if growing else self._own_ids).take(theirs, mode="clip")
         ids[(ids <= END) & (theirs < len(self.codec.names))] = UNKNOWN  # a marker inside a line
+        if not growing and self._knows_other_pieces:
+            self._find_other_pieces(normal, theirs, line_ends, ids)
 
         def sizes() -> tuple[int, int]:
             unknown, bounds, lines = 0, [0, *line_ends.tolist()], normal.split(b"\n")
@@ -183,6 +186,18 @@ class SubwordTokenizer(Tokenizer):
 
     def _encode_block(self, block: Block) -> tuple[Ids, Indices]:
         return self.codec.encode_block(replace(block, data=self.normalizer.lines(block.data)))
+
+    def _find_other_pieces(self, text: bytes, theirs: Ids, line_ends: Ids, ids: Ids) -> None:
+        """cc_net and datatrove ask KenLM for the very text that SentencePiece does not know."""
+        places, lines = np.flatnonzero(theirs == self.codec.unknown), text.split(b"\n")
+        owners = np.searchsorted(line_ends, places, "right")
+        for line, first, count in zip(*np.unique(owners, True, False, True), strict=True):
+            if len(pieces := self.codec.unknown_pieces(lines[line])) == count:
+                ids[places[first : first + count]] = self.own.ids_of(pieces)
+
+    @cached_property
+    def _knows_other_pieces(self) -> bool:
+        return self.normalizer.form in FORMS and len(self.own) > len(np.unique(self._own_ids))
 
     def _codec_surfaces(self, ids: Ids) -> list[bytes]:
         return list(map(self.codec.surfaces.__getitem__, ids.tolist()))

@@ -173,7 +173,7 @@ class TabularTokenizer(Tokenizer):
         cut = self.own.table.encode(data, self.rules, self._cutting, grow=False)
         breaks = np.flatnonzero(np.frombuffer(data, np.uint8) == 10)[block.text_bounds[1:] - 1]
         ends = np.searchsorted(cut.spans[:, 0], breaks.astype(np.uint32))
-        if not self.tokenize("\n"):
+        if not self._pieces(b"\n", self._cutting):
             return cut.ids, ends
         return np.delete(cut.ids, ends), ends - np.arange(len(ends))
 

@@ -79,7 +79,8 @@ class Tokenizer(ABC):
         require(not isinstance(texts, str), "encode_batch takes many texts; use encode for one")
         with thread_pool(threads) as workers:
             makers = block_makers(texts, _BATCH_BYTES)
-            parts = workers.map(lambda make: self._encode_block(make()), makers)
+            documents = self.normalizer.documents
+            parts = workers.map(lambda make: self._encode_block(documents(make())), makers)
             return Ragged(parts, length_hint(texts))
 
     @abstractmethod
@@ -129,7 +130,7 @@ class Tokenizer(ABC):
 
     def sentence_ids(self, text: str, eos: bool) -> Ids:
         """The lines of one text, framed. With no tokens it is one empty sentence."""
-        ids = self.sentences(text.encode(), eos).ids
+        ids = self.sentences(self.normalizer.one_sentence(text).encode(), eos).ids
         return ids if len(ids) else np.array([START, END][: 1 + eos], np.uint32)
 
     @abstractmethod
