@@ -1,7 +1,7 @@
 """Perplexities of the count-based models: python benchmarks/quality.py TRAIN TUNE TEST.
 
 The files are tokenised text, or see --tokenizer. TUNE may be - for none.
-KenLM's `lmplz` must be on PATH.
+KenLM's programs must be on PATH, and for `speed` its module installed.
 """
 
 import argparse
@@ -9,11 +9,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from timing import Process
+from timing import TALLYGRAM, Process, call, faster, header, race, share
 
 import tallygram as tg
 
-PARTS = ("pruning", "kinds")
+PARTS = ("pruning", "kinds", "speed")
 
 
 def pruning(options):
@@ -45,6 +45,32 @@ def kinds(options):
         cost = f"{time.perf_counter() - started:.1f} s | {lm.file_size() / 1e6:.0f} MB"
         plain, cached = (lm.evaluate(options.test, cache=c).perplexity for c in (False, True))
         print(f"| `{kind}` | {plain:.1f} | {cached:.1f} | {cost} |")
+
+
+def speed(options):
+    import kenlm
+
+    with tempfile.TemporaryDirectory() as folder:
+        model, arpa, binary = (Path(folder, name) for name in ("model.lm", "k.arpa", "k.bin"))
+        flags = ["--kind", "ensemble", "--tokenizer", "space", "-o", model]
+        Process(*TALLYGRAM, "train", options.test, *flags)()  # compiles the kernels
+        ours = Process(*TALLYGRAM, "train", options.train, *flags, writes=model)()
+        flags = ["-o", 5, "-S", "4G", "-T", folder, "--text", options.train, "--arpa", arpa]
+        theirs = Process("lmplz", *flags)() + Process("build_binary", arpa, binary)()
+        Process("build_binary", "trie", arpa, binary, writes=binary)()
+        lm, trie, lines = tg.load(model), kenlm.Model(str(binary)), list(tg.read(options.test))
+        result = lm.evaluate(options.test)
+        runners = {
+            "ours": call(lambda: lm.score_batch(lines, threads=2), result.tokens),
+            "trie": call(lambda: [trie.score(line) for line in lines], result.tokens),
+        }
+        times = race(runners, 5)
+        plain = 10 ** (-sum(trie.score(line) for line in lines if line.strip()) / result.tokens)
+    header()
+    share("`train --kind ensemble`", ours, "`lmplz` + `build_binary`", theirs)
+    share("its perplexity", result.perplexity, "KenLM", plain, "{:.1f}".format)
+    work = "its `score_batch`, two threads, a token"
+    faster(work, times["ours"], "a loop of `Model.score`, trie", times["trie"])
 
 
 def main():

@@ -162,7 +162,7 @@ def test_the_table_that_classes_writes_trains_a_model(run, write):
     [
         ({"classes": [["a", "b"]]}, "is for the kinds"),
         ({"kind": "class", "classes": [["猫咪", "小狗"]]}, "jieba"),
-        ({"kind": "class", "ngrams": 9}, "not ngrams"),
+        ({"kind": "class", "ngrams": 9}, "no ngrams"),
         ({"kind": "class", "arpa": True}, "ARPA cannot"),
         ({"kind": "ensemble", "order": 1}, "order of 2"),
     ],

@@ -18,6 +18,7 @@ from tallygram.storage.container import Tree
 from tallygram.storage.origin import Origin
 from tallygram.tasks.complete import Completion, complete, complete_at_once
 from tallygram.tasks.documents import Scorer, in_turn, prompted
+from tallygram.tasks.embeddings import Embeddings
 from tallygram.tasks.evaluate import Evaluation, Scored, evaluate, perplexity, score_texts
 from tallygram.tasks.explain import Explanation, explain
 from tallygram.tasks.generate import Generation, Piece, Seed, Step
@@ -270,6 +271,25 @@ class LanguageModel:
     def distribution(self, state: State) -> Singles:
         """The score of every token, indexed as `vocabulary`."""
         return self.tokenizer.arranged(self.predictor.distribution(state))
+
+    @cached_property
+    def embeddings(self) -> Singles:
+        """A network's vector for each token, indexed as `vocabulary`."""
+        return Embeddings(self.tokenizer, self.predictor).table()
+
+    def neighbours(self, word: str, k: int = options.PREDICTIONS) -> list[tuple[str, float]]:
+        """The k tokens whose embeddings are nearest to a word's, with their cosines."""
+        return Embeddings(self.tokenizer, self.predictor).nearest(word, k)
+
+    def save_embeddings(self, path: FilePath) -> None:
+        """In word2vec's text format."""
+        with replacing(path) as file:
+            file.writelines(Embeddings(self.tokenizer, self.predictor).word2vec())
+
+    @property
+    def curve(self) -> list[Tree]:
+        """A network's `loss`, and any `tune_loss`, after so many `tokens` of training."""
+        return getattr(self.predictor, "record", {}).get("curve", [])
 
     def info(self) -> Tree:
         """What is inside, and the options that shaped it."""

@@ -3,7 +3,7 @@
 from tallygram.base.errors import require
 
 NETWORKS = ("feedforward", "lstm", "transformer")
-KINDS = ("ngram", "class", "ensemble")
+KINDS = ("ngram", "class", "ensemble", *NETWORKS)
 TOKENIZERS = ("word", "space", "char", "byte", "jieba", "bpe")
 NORMALIZATIONS = ("none", "nfc", "nfkc", "ccnet", "datatrove")
 CASES = ("lower", "upper")

@@ -34,17 +34,21 @@ def progress(enabled: bool = True) -> Iterator[None]:
 
 
 def track(
-    items: Iterable[Item], label: str, total: int | None, done: Callable[[], int] | None = None
+    items: Iterable[Item],
+    label: str | Callable[[], str],
+    total: int | None,
+    done: Callable[[], float] | None = None,
 ) -> Iterator[Item]:
     """Pass items through while a bar moves toward `total`, by one each or to `done()`."""
     bars = _display.get()
     if bars is None:
         yield from items
         return
-    task = bars.add_task(repr(label)[1:-1], total=total)
+    task = bars.add_task(repr(label)[1:-1] if isinstance(label, str) else "", total=total)
     try:
         for count, item in enumerate(items, 1):
-            bars.update(task, completed=done() if done else count)
+            text = None if isinstance(label, str) else label()
+            bars.update(task, completed=done() if done else count, description=text)
             yield item
     finally:
         bars.remove_task(task)

@@ -11,7 +11,7 @@ import click
 
 import tallygram
 from tallygram.base.errors import require
-from tallygram.base.options import ADD_K, CLASSES, KINDS, ORDER, SMOOTHINGS
+from tallygram.base.options import ADD_K, CLASSES, KINDS, NETWORKS, ORDER, SMOOTHINGS
 from tallygram.cli import options
 from tallygram.cli.options import option
 from tallygram.cli.output import as_json, note, say, size
@@ -33,25 +33,53 @@ if TYPE_CHECKING:
 @option("--prune", str, "By order, drop n-grams seen at most this often, as in 0,0,1.", "0")
 @options.budget
 @option("--add-k", float, f"The k of add-k; by default {ADD_K}.")
-@option("--tune", str, "Held-out text to fit discounts and weights on.", metavar="FILE")
+@option(
+    "--tune",
+    str,
+    "Held-out text to fit discounts and weights on, or to stop a network.",
+    metavar="FILE",
+)
 @option("--classes", str, "A word-to-class table, or synonyms a group a line.", metavar="FILE")
 @option("--vocab", str, "The tokens to know, one a line.", metavar="FILE")
 @option("--vocab-size", int, "Know at most this many tokens.")
 @option("--min-count", int, "Know only the tokens seen this often.", 1)
+@option("--minutes", float, "A network's time to train.")
+@option("--device", str, "Where a network trains: auto, cpu or cuda.", "auto")
+@option("--seed", int, "Of a network's first weights.", 0)
+@option(
+    "--checkpoint", str, "A network's saved state; by default MODEL.checkpoint.", metavar="FILE"
+)
+@options.plot
 @options.counts
 @options.memory
 @options.cluster
 @options.threads
-def train(corpus: "Corpus", output: str, **choices: Any) -> None:
+def train(corpus: "Corpus", output: str, plot: str | None, **choices: Any) -> None:
     """Train a model on text."""
+    from tallygram.storage.atomic import is_stream
+
     started = time.perf_counter()
     others = "tune", "vocab", "classes", "tokenizer", "dictionary", "like"
-    check_output(output, [*corpus.paths, *map(choices.get, others)])
+    check_output(output, inputs := [*corpus.paths, *map(choices.get, others)])
+    if choices["kind"] in NETWORKS and not choices["checkpoint"] and not is_stream(Path(output)):
+        choices["checkpoint"] = f"{output}.checkpoint"
+    if plot:
+        from tallygram.recipes.charts import check_chart
+
+        require(choices["kind"] in NETWORKS, "--plot draws the curve of a neural kind")
+        check_chart(plot)
+        check_output(plot, inputs)
     with tallygram.progress():
         choices |= {"encoding": corpus.encoding, "field": corpus.field, "arpa": is_arpa(output)}
         model = tallygram.train(corpus, **choices)
         model.save(output, threads=choices["threads"])
+    if choices["checkpoint"] and Path(choices["checkpoint"]).resolve() != Path(output).resolve():
+        Path(choices["checkpoint"]).unlink(missing_ok=True)
     summarize(model, output, started, trained=True)
+    if plot:
+        from tallygram.recipes.charts import plot_curve
+
+        plot_curve(model.curve, plot)
 
 
 @click.command()

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tallygram
-from tallygram.base.options import TOKENIZERS
+from tallygram.base.errors import require
+from tallygram.base.options import PREDICTIONS, TOKENIZERS
 from tallygram.cli import options
+from tallygram.cli.building import check_output
 from tallygram.cli.output import as_json, report, say
 
 if TYPE_CHECKING:
@@ -28,6 +30,35 @@ def info(lm: "LanguageModel", json: bool) -> None:
 def vocab(lm: "LanguageModel", json: bool) -> None:
     """Print a model's tokens in order of id, one a line."""
     say([as_json(lm.vocabulary[:])] if json else map(lm.tokenizer.spelled, lm.vocabulary[:]))
+
+
+@click.command()
+@click.argument("model")
+@click.argument("word", default="", callback=options.typed)
+@click.option("-o", "--output", metavar="FILE", help="Write them all, in word2vec's text format.")
+@options.option("-k", int, "How many neighbours.", PREDICTIONS)
+@options.json
+def embeddings(model: str, word: str, output: str | None, k: int, json: bool) -> None:
+    """Print a word's nearest neighbours in a neural model, or export its embeddings."""
+    require(word or output, "give a WORD, or -o FILE")
+    if output:
+        check_output(output, [model])
+    lm = tallygram.load(model)
+    if output:
+        lm.save_embeddings(output)
+    if word and json:
+        say(
+            [
+                as_json(
+                    [{"token": token, "cosine": cosine} for token, cosine in lm.neighbours(word, k)]
+                )
+            ]
+        )
+    elif word:
+        say(
+            f"{lm.tokenizer.spelled(token)}\t{cosine:.3f}"
+            for token, cosine in lm.neighbours(word, k)
+        )
 
 
 @click.command()

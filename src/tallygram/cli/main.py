@@ -14,7 +14,7 @@ from tallygram.base.errors import OptionError, TallygramError
 from tallygram.cli.building import classes, count, train
 from tallygram.cli.demo import demo
 from tallygram.cli.filtering import filter_documents
-from tallygram.cli.inspecting import info, tokenize, vocab
+from tallygram.cli.inspecting import embeddings, info, tokenize, vocab
 from tallygram.cli.lmplz import lmplz
 from tallygram.cli.output import note
 from tallygram.cli.parsing import parse
@@ -24,11 +24,12 @@ from tallygram.cli.serving import serve
 from tallygram.cli.tokenizers import tokenizer
 
 _BUILDING = (demo, train, count, classes, convert, mix, prune, tokenizer, lmplz)
-_QUERYING = (score, evaluate, predict, complete, generate, parse, tokenize, info, vocab, serve)
+_QUERYING = (score, evaluate, predict, complete, generate, parse, filter_documents, serve)
+_INSPECTING = (tokenize, info, vocab, embeddings)
 
 
 @click.group(
-    commands=[*_BUILDING, *_QUERYING, filter_documents],
+    commands=[*_BUILDING, *_QUERYING, *_INSPECTING],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, message="tallygram %(version)s")

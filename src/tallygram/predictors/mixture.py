@@ -6,6 +6,7 @@ also read many words as one, their class, whose probability they then share.
 
 import math
 from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
@@ -14,7 +15,7 @@ from typing import Any, Self
 import numpy as np
 
 from tallygram.base.arrays import Doubles, Ids, Octets, Singles, exp10, log10_of_sum
-from tallygram.predictors.predictor import Predictor, State, Step, predictor_from_tree
+from tallygram.predictors.predictor import Predictor, Reader, State, Step, predictor_from_tree
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import START, UNKNOWN
 
@@ -23,7 +24,7 @@ _TOLERANCE = 1e-7
 _MOST_ROUNDS = 1000
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Part:
     predictor: Predictor
     ids: Ids  # its id of every word, UNKNOWN for one that it lacks
@@ -44,10 +45,17 @@ class Part:
 
     def score(self, ids: Ids, bos: bool) -> tuple[Singles, Octets]:
         """A match of classes is no match of words, so it has no order."""
-        (scores, orders), charges = (
-            self.predictor.score(self.ids.take(ids), bos),
-            self.charges.take(ids),
-        )
+        return self._charged(ids, *self.predictor.score(self.ids.take(ids), bos))
+
+    def read(self, ids: Ids, bos: bool) -> tuple[Singles, Octets, Self]:
+        assert isinstance(self.predictor, Reader)
+        scores, orders, reader = self.predictor.read(self.ids.take(ids), bos)
+        part = copy(self)  # with its charges
+        part.predictor = reader
+        return *self._charged(ids, scores, orders), part
+
+    def _charged(self, ids: Ids, scores: Singles, orders: Octets) -> tuple[Singles, Octets]:
+        charges = self.charges.take(ids)
         return scores + charges, orders * ((charges == 0) & (self.shares is None))
 
 
@@ -57,7 +65,7 @@ class MixturePredictor(Predictor):
 
     def __init__(self, parts: Sequence[Part], weights: Sequence[float]) -> None:
         self.parts = [replace(part, predictor=part.predictor.as_part()) for part in parts]
-        self.weights = list(weights)
+        self.weights, self.remembers = list(weights), any(p.predictor.remembers for p in parts)
         for part, _ in zip(parts, weights, strict=True):
             fits = part.ids.shape == part.charges.shape == (self.size,)
             if not fits or part.ids.dtype != np.uint32 or part.ids.max() >= part.predictor.size:
@@ -110,7 +118,20 @@ class MixturePredictor(Predictor):
         return log10_of_sum(scores, self.weights)
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
-        scores, orders = zip(*(part.score(ids, bos) for part in self.parts), strict=True)
+        return self._mixed(ids, *zip(*(part.score(ids, bos) for part in self.parts), strict=True))
+
+    @cached_property
+    def reader(self) -> Reader:
+        """A network uses its own memory, so then each part reads for itself."""
+        if not self.remembers:
+            return super().reader
+        return _MixtureReader(
+            [replace(p, predictor=p.predictor.reader) for p in self.parts], self.weights
+        )
+
+    def _mixed(
+        self, ids: Ids, scores: Sequence[Singles], orders: Sequence[Octets]
+    ) -> tuple[Singles, Octets]:
         mixed = log10_of_sum(scores, self.weights)
         mixed[ids == START] = 0
         return mixed, np.maximum.reduce(orders)
@@ -148,6 +169,17 @@ class MixturePredictor(Predictor):
 
     def _in(self, state: State) -> Iterator[tuple[Part, State]]:
         return zip(self.parts, self.checked(state) or self._empty, strict=True)
+
+
+class _MixtureReader(MixturePredictor, Reader):
+    def start(self, bos: bool = True) -> State:
+        return tuple(part.predictor.start(bos) for part in self.parts)
+
+    def read(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets, Self]:
+        scores, orders, parts = zip(*(part.read(ids, bos) for part in self.parts), strict=True)
+        reader = copy(self)
+        reader.parts = list(parts)
+        return *self._mixed(ids, scores, orders), reader
 
 
 class ClassPredictor(MixturePredictor):

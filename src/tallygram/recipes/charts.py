@@ -56,6 +56,16 @@ def plot_orders(rows: "list[Evaluation]", path: FilePath) -> None:
             axes.spines[["top", "right"]].set_visible(False)
 
 
+def plot_curve(curve: list[dict[str, float]], path: FilePath) -> None:
+    names = {"loss": "training, with dropout and a sampled softmax", "tune_loss": "held-out"}
+    with _chart(path, "Training", ["Loss a token, in nats"], 4) as (axes,):
+        for key in filter(curve[0].__contains__, names):
+            axes.plot(*zip(*((p["tokens"], p[key]) for p in curve), strict=True), label=names[key])
+        axes.set_xlabel("Tokens trained on")
+        axes.legend(frameon=False)
+        axes.spines[["top", "right"]].set_visible(False)
+
+
 @contextmanager
 def _chart(path: FilePath, heading: str, titles: list[str], height: float) -> Iterator[list[Any]]:
     """A row of panels, which is saved when they have been drawn."""

@@ -52,6 +52,10 @@ class Place:
 
         return overflow
 
+    def on_disk(self, *_: int) -> Folder:
+        """The `Overflow` of a corpus that is always stored."""
+        return self.allowance.folder(self.allowance.spare())
+
     def in_memory(self, order: int, cost: float, purpose: str) -> Overflow:
         """For work that cannot, and takes `cost` times the estimator's memory."""
 

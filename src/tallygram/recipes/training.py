@@ -1,5 +1,6 @@
 """From text to a model."""
 
+import time
 from collections.abc import Sequence
 from itertools import chain
 
@@ -8,6 +9,7 @@ import numpy as np
 from tallygram.base import options
 from tallygram.base.cluster import Cluster
 from tallygram.base.errors import OptionError, require, require_one_of
+from tallygram.base.workers import Workers
 from tallygram.model import LanguageModel
 from tallygram.ngram.counting import count_corpus
 from tallygram.predictors.ngram import NgramPredictor
@@ -49,6 +51,10 @@ def train(
     case: str | None = None,
     normalize: str | None = None,
     classes: Groups | None = None,
+    minutes: float | None = None,
+    device: str = "auto",
+    seed: int = 0,
+    checkpoint: FilePath | None = None,
     counts: bool = False,
     encoding: str | None = None,
     field: str | None = None,
@@ -70,20 +76,27 @@ def train(
     The kinds `class` and `ensemble` mix in models of word classes, with weights fitted on `tune`
     or on a slice of the text. The classes are learned, or are `classes`: a file, or word groups.
 
+    The kinds `feedforward`, `lstm` and `transformer` fit their schedule to `minutes`, and stop
+    early if `tune` stops gaining. They save their state to `checkpoint`, and resume from it.
+
     What does not fit in `memory`, such as "4G", goes to a folder in `temp`. `cluster` is a Dask
     client or a scheduler's address; its workers must see the text's files and `temp`.
     """
+    started = time.monotonic()
     recipe = Smoothing(smoothing, thresholds_for(prune, order), add_k)
     budget = Budget.of(ngrams, size)
     _check(kind, recipe, budget, tune is not None, classes is not None, arpa)
-    whole = (
-        f"the kind {kind}"
-        if kind != "ngram"
-        else "a budget"
-        if budget
-        else "tuning" * (tune is not None)
-    )
-    require(cluster is None or not whole, f"{whole} works in memory, and not on a cluster")
+    whole = _held_whole(kind, budget, tune is not None)
+    require(cluster is None or not whole, f"{whole} works on one machine, and takes no cluster")
+    network = None
+    if kind in options.NETWORKS:
+        from tallygram.recipes.networks import Network
+
+        counting = smoothing != "kneser-ney", any(recipe.thresholds), classes is not None, counts
+        require(not any(counting), f"the kind {kind} takes no smoothing, prune, classes or counts")
+        network = Network(kind, order, minutes, device, seed, checkpoint, started)
+    elif (minutes, device, seed, checkpoint) != (None, "auto", 0, None):
+        raise OptionError("minutes, device, seed and checkpoint are for the neural kinds")
     held_out = None if tune is None else held_out_blocks(tune, encoding, field)
 
     with placed(memory, temp, threads, cluster) as place:
@@ -110,11 +123,15 @@ def train(
         groups = None if classes is None else listed_groups(classes, splitter, encoding)
         extra = groups and Vocabulary.of(dict.fromkeys(chain.from_iterable(groups)))
         limits = VocabularyLimits(listed, vocab_size, min_count, extra or None)
-        overflow = place.in_memory(order, _COSTS[kind], whole) if whole else place.overflow(order)
+        readers, overflow = place.threads, place.overflow(order)
+        if network:  # threads would store the lines out of order
+            readers, overflow = Workers(), place.on_disk
+        elif whole:
+            overflow = place.in_memory(order, _COSTS[kind], whole)
         if sections := None if like else place.sections(corpus_in(source, encoding, field), counts):
             corpus = number_sections(sections, splitter, limits, workers, overflow)
         else:
-            corpus = number_corpus(blocks, splitter, limits, place.threads, overflow)
+            corpus = number_corpus(blocks, splitter, limits, readers, overflow)
         if corpus is None:
             raise no_text_in(source)
         splitter = splitter.with_vocabulary(corpus.vocabulary)
@@ -126,6 +143,8 @@ def train(
         }
         history |= {"lines": lines, "tokens": int(corpus.counts.sum()) - lines}
         ids = held_out_ids(held_out, splitter) if held_out else None
+        if network:
+            return LanguageModel(splitter, network.train(corpus, ids, workers.width), history)
         if kind != "ngram":
             from tallygram.recipes.ensembles import Ensemble
 
@@ -146,6 +165,13 @@ def train(
         )
 
 
+def _held_whole(kind: str, budget: Budget | None, tuned: bool) -> str | None:
+    """What, if anything, cannot work on the corpus in pieces."""
+    if kind != "ngram":
+        return f"the kind {kind}"
+    return "a budget" if budget else "tuning" if tuned else None
+
+
 def _check(
     kind: str, recipe: Smoothing, budget: Budget | None, tuned: bool, classes: bool, arpa: bool
 ) -> None:
@@ -162,7 +188,7 @@ def _check(
         require(not budget or scored, "ngrams and size need a smoothing of probabilities")
     else:
         require(not arpa, f"ARPA cannot hold the kind {kind}; name a model file, as in model.lm")
-        require(not budget, f"the kind {kind} takes prune, not ngrams or size")
+        require(not budget, f"the kind {kind} takes no ngrams or size")
         require(scored, f"the kind {kind} needs a smoothing of probabilities")
         require(len(recipe.thresholds) > 1, f"the kind {kind} needs an order of 2 or more")
         require(not recipe.thresholds[0], f"the kind {kind} takes min_count to prune words")

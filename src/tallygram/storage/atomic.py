@@ -17,7 +17,7 @@ COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 @contextmanager
 def replacing(path: FilePath) -> Iterator[BinaryIO]:
     """Write under a temporary name, compressing if the name says so, and rename on success."""
-    if _is_stream(Path(path)):
+    if is_stream(Path(path)):
         with Path(path).open("wb") as stream:
             yield stream
         return
@@ -39,7 +39,7 @@ def replacing(path: FilePath) -> Iterator[BinaryIO]:
 
 def check_writable(path: FilePath) -> None:
     """Fail now, not after the work, if `replacing(path)` could not start."""
-    if not _is_stream(Path(path)):
+    if not is_stream(Path(path)):
         _reserve(path).unlink()
 
 
@@ -49,7 +49,7 @@ def plain_suffix(path: FilePath) -> str:
     return name.with_suffix("").suffix if name.suffix in COMPRESSIONS else name.suffix
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     return path.exists() and not path.is_file() and not path.is_dir()
 
 
