@@ -5,6 +5,7 @@ TRAIN is tokenised text of about 25 million words. KenLM's programs must be on P
 
 import argparse
 import filecmp
+import multiprocessing
 import subprocess
 import sys
 import tempfile
@@ -52,30 +53,32 @@ def memory(options, folder):
         (folder / target).unlink()
 
 
-def tenfold(options, folder):
+def multiply(text, path):
     """Ten copies, each with all but the commonest words swapped for others about as common."""
-    tokens, numbers = options.train.read_bytes().replace(b"\n", b" \0 ").split(), {}
+    tokens, numbers = text.read_bytes().replace(b"\n", b" \0 ").split(), {}
     ids = np.array([numbers.setdefault(token, len(numbers)) for token in tokens])
     words = np.array([b"\n" if word == b"\0" else word for word in numbers], object)
     ranked, random = np.argsort(-np.bincount(ids)), np.random.default_rng(0)
-    with (folder / "ten.tok").open("wb") as file:
+    with path.open("wb") as file:
         for _ in range(10):
             ranks = np.arange(len(words))
             blurred = np.where(ranks < 10, ranks, 10 + ranks * random.uniform(1, 1.5, len(ranks)))
             swapped = words.copy()
             swapped[ranked] = words[ranked[np.argsort(blurred)]]
             file.write(b" ".join(swapped[ids].tolist()))
+    return len(ids)
+
+
+def tenfold(options, folder):
+    with multiprocessing.Pool(1) as pool:  # a child's peak memory starts from its parent's
+        tokens = pool.apply(multiply, (options.train, folder / "ten.tok"))
     small = training(options.train, folder / "small.lm", "--memory", "4G")
     large = training(folder / "ten.tok", folder / "ten.lm", "--memory", "4G", "--temp", folder)
     with DiskWatch(folder) as disk:
         seconds = large()
     usual = race({"small": small}, options.rounds)["small"]
-    share(
-        "ten times the text, `--memory 4G`, a token",
-        seconds / 10 / len(ids),
-        "TRAIN",
-        usual / len(ids),
-    )
+    work = "ten times the text, `--memory 4G`, a token"
+    share(work, seconds / 10 / tokens, "TRAIN", usual / tokens)
     share("its peak memory", large.peak_bytes, "the limit", 4e9, megabytes)
     share(
         "its peak disk space", disk.peak, "its model", (folder / "ten.lm").stat().st_size, megabytes

@@ -61,6 +61,17 @@ def test_counts_and_one_very_common_pair(cramped):
         assert model_bytes(tg.train(lines, counts=counts, **cramped)) == model_bytes(roomy)
 
 
+def test_a_corpus_that_fits_is_not_dealt(cramped, monkeypatch):
+    monkeypatch.setattr("tallygram.recipes.placing._LEAST_ROOM", 4_000_000)
+    monkeypatch.setattr("tallygram.storage.spill._USUAL_BATCH", 3000)
+    monkeypatch.setattr("tallygram.ngram.sharding.SHARD_ROWS", 500)
+    monkeypatch.delattr("tallygram.ngram.dealing._deal")
+    lines = [f"{line}\t{len(line) % 3}" for line in LINES]
+    for counts in (True, False):
+        roomy = tg.train(lines, counts=counts)
+        assert model_bytes(tg.train(lines, counts=counts, **cramped)) == model_bytes(roomy)
+
+
 def test_indices_past_32_bits(cramped, monkeypatch, tmp_path):
     expected = model_bytes(lm := tg.train(LINES, prune="0,0,0,1"))
     lm.save(tmp_path / "m.arpa")

@@ -1,6 +1,6 @@
-"""Brings each shard its text. In memory that is the whole corpus.
+"""Brings each shard its text. That is the whole corpus, if memory holds it.
 
-A stored corpus is dealt, a stretch at a time, into piles of neighbouring shards. A position goes as
+A larger corpus is dealt, a stretch at a time, into piles of neighbouring shards. A position goes as
 a row of tokens: the one before it, and those from it on. A pile's rows, end to end, are then a text
 of their own, which one task counts.
 """
@@ -14,6 +14,7 @@ import numpy as np
 
 from tallygram.base.arrays import Array, Doubles, Ids, Indices, offsets_of, slices
 from tallygram.base.errors import TallygramError
+from tallygram.base.options import MAX_TOKENS
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.rows import Text, columns_at
@@ -43,16 +44,22 @@ def batches_of(corpus: NumberedCorpus, order: int, workers: Workers) -> Iterator
     """In the trie's order."""
     text, size = Text.of(corpus), len(corpus.ids)
     if not (folder := folder_of(corpus.ids)):
-        yield [
-            partial(_whole, text, shard) for shard in shards_of(text.ids, corpus.counts, workers)
-        ]
+        shards = shards_of(text.ids, corpus.counts, workers)
+        yield [partial(_whole, text, [shard]) for shard in shards]
         return
     cost = (order + 1) * (28 if len(text.weights) else 20)  # the rows, and the counts made of them
     pile = min(folder.batch(size, cost), _MOST_ROWS)
     shard = min(shard_rows(size, text.vocabulary), pile // 8 + 1)
-    plan = _Plan(
-        folder, Cells.of(corpus.counts, size, max(shard, pile // 64)), order + 1, shard, pile
-    )
+    cells = Cells.of(corpus.counts, size, max(shard, pile // 64))
+    plan = _Plan(folder, cells, order + 1, shard, pile)
+    held = 2 * text.ids.nbytes + text.weights.nbytes  # with a position for each token
+    if (
+        not workers.remote
+        and size <= MAX_TOKENS
+        and held <= (folder.room - pile * cost) * workers.width
+    ):
+        yield list(_read_back(plan, corpus, workers))
+        return
     stretches = [_Stretch.of(text, part, order) for part in slices(size, 2 * pile)]
     sizes = sum(workers.map(partial(_measure, plan.cells), stretches), np.zeros(1, np.int64))
     piles = _piles(sizes, plan.cells.of_word(END), pile)
@@ -73,8 +80,24 @@ def batches_of(corpus: NumberedCorpus, order: int, workers: Workers) -> Iterator
     discard(*(array for rows, weights, _ in dealt for array in (rows, weights)))
 
 
-def _whole(text: Text, shard: Ids) -> tuple[Text, list[Ids]]:
-    return text, [shard]
+def _whole(text: Text, shards: list[Ids]) -> tuple[Text, list[Ids]]:
+    return text, shards
+
+
+def _read_back(plan: _Plan, corpus: NumberedCorpus, workers: Workers) -> Iterator[Batch]:
+    """A stored corpus may fit in memory though its counts do not. Only a huge shard is dealt."""
+    text = Text(corpus.ids[:], corpus.weights[:], len(corpus.counts))
+    discard(corpus.ids, corpus.weights)
+    shards = shards_of(text.ids, corpus.counts, workers)
+    sizes = np.array([len(shard) for shard in shards])
+    huge = sizes > plan.pile // 4
+    piles = np.cumsum(np.where(huge | np.roll(huge, 1), plan.pile, sizes)) // plan.pile
+    for members in np.split(np.arange(len(shards)), np.flatnonzero(np.diff(piles)) + 1):
+        if huge[members[0]] and len(members) == 1:
+            rows = _rows(plan, text.ids, text.weights, shards[members[0]])
+            yield partial(_collected, plan, Text(*rows, text.vocabulary))
+        else:
+            yield partial(_whole, text, [shards[member] for member in members])
 
 
 class _Stretch(NamedTuple):
@@ -113,10 +136,15 @@ def _deal(plan: _Plan, piles: Indices, stretch: _Stretch) -> tuple[Ids, Doubles,
     bounds = offsets_of(plan.cells.sizes(ids, stretch.span, piles))
     positions = np.empty(len(stretch.span), np.uint32)
     plan.cells.deal(ids, stretch.span, piles, bounds[:-1].copy(), positions)
-    rows, positions = Rope(plan.folder, np.uint32), positions[: bounds[-2]]
+    return *_rows(plan, ids, weights, positions[: bounds[-2]]), bounds
+
+
+def _rows(plan: _Plan, ids: Ids, weights: Doubles, positions: Ids) -> tuple[Ids, Doubles]:
+    """Stored, with their weights."""
+    rows = Rope(plan.folder, np.uint32)
     for some in pieces_of(positions, _GATHERED):
         rows.append(columns_at(ids, some, -1, plan.width).T.ravel())
-    return rows.array, plan.folder.keep(weights[positions] if len(weights) else UNWEIGHTED), bounds
+    return rows.array, plan.folder.keep(weights[positions] if len(weights) else UNWEIGHTED)
 
 
 def _collected(plan: _Plan, pile: Text) -> tuple[Text, list[Ids]]:

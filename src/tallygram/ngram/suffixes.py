@@ -21,6 +21,7 @@ LookUp = Callable[[Array, Ids], tuple[Array, Singles]]  # of some parents, and a
 Finder = Callable[[], LookUp]  # travels to the task, which calls it
 
 _NODE_BYTES = 14  # of a trie's top order, with its share of the children of the order below
+_SHARE = 0.75  # of the tasks' memory, that an order which they all read may take
 _USUAL_RANGE, _MOST_RANGES = 1 << 22, 64
 
 
@@ -34,6 +35,8 @@ def finders(
 ) -> Iterator[list[Finder]]:
     """One for each group of n-grams. It must be asked the group's `questions`, in their order."""
     size = trie.sizes[-1]
+    if folder and not workers.remote and _top_bytes(trie) <= _SHARE * folder.room * workers.width:
+        trie, folder = trie.mapped(), None  # once, for all the threads
     nodes = folder and min(
         folder.room // (2 * _NODE_BYTES), max(_USUAL_RANGE, size // _MOST_RANGES)
     )
@@ -59,6 +62,11 @@ def finders(
         for g, each in enumerate(asked)
     ]
     discard(*(each.ranges for each in asked), *(array for pair in answers for array in pair))
+
+
+def _top_bytes(trie: Trie) -> int:
+    """At most: the top order's words and probabilities, and the children of the order below."""
+    return 8 * trie.sizes[-1] + 5 * sum(trie.sizes[-2:-1])
 
 
 def _directly(trie: Trie, stored: bool) -> LookUp:
