@@ -70,6 +70,17 @@ def test_unknown_words_do_not_make_each_other_likely(lm):
     assert lm.score(nonsense, cache=True) == approx(lm.score(nonsense), abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    "choices", [{"kind": "class"}, {"kind": "ensemble"}, {"smoothing": "katz"}]
+)
+def test_unknown_recurs_only_if_training_had_it(choices):
+    lines, nonsense = random_lines(0, 2000, 3000), " ".join(f"x{i}" for i in range(200))
+    for vocab_size in (None, 1000):
+        lm = tg.train(lines, order=3, vocab_size=vocab_size, **choices)
+        gain = lm.score(nonsense, cache=True) - lm.score(nonsense)
+        assert gain > 10 if vocab_size else gain == approx(0, abs=1e-3)
+
+
 def test_it_costs_little_where_nothing_recurs():
     lm, test = tg.train(random_lines(0, 5000, 30), order=2), random_lines(1, 2000, 30)
     assert lm.evaluate(test, cache=True).perplexity < 1.02 * lm.evaluate(test).perplexity

@@ -46,19 +46,11 @@ def embeddings(model: str, word: str, output: str | None, k: int, json: bool) ->
     lm = tallygram.load(model)
     if output:
         lm.save_embeddings(output)
-    if word and json:
-        say(
-            [
-                as_json(
-                    [{"token": token, "cosine": cosine} for token, cosine in lm.neighbours(word, k)]
-                )
-            ]
-        )
-    elif word:
-        say(
-            f"{lm.tokenizer.spelled(token)}\t{cosine:.3f}"
-            for token, cosine in lm.neighbours(word, k)
-        )
+    rows = lm.neighbours(word, k) if word else []
+    if json:
+        say([as_json([{"token": token, "cosine": cosine} for token, cosine in rows])])
+    else:
+        say(f"{lm.tokenizer.spelled(token)}\t{cosine:.3f}" for token, cosine in rows)
 
 
 @click.command()

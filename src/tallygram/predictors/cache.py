@@ -27,9 +27,8 @@ class CachePredictor(Reader):
     @classmethod
     def over(cls, model: Predictor) -> Self:
         """Unknown words are not one word that recurs, unless the model was trained so."""
-        trained = 10.0 ** model.advance(model.start(False), UNKNOWN)[0] > 1 / model.size
         memory = _Memory(np.full(PADDING, NOTHING, np.uint32).tobytes(), TRUSTS.tobytes())
-        return cls(model, UNKNOWN if trained else END, memory)
+        return cls(model, UNKNOWN if model.counted_unknown else END, memory)
 
     @property
     def size(self) -> int:

@@ -17,6 +17,7 @@ _ARRAYS = ("classes", "class_chances", "word_chances")
 
 class FactoredPredictor(Predictor):
     kind = "factored"
+    counted_unknown = False  # the word model beside it tells
 
     def __init__(self, factors: Factors) -> None:
         self._factors, self._reach = factors, (factors.depth + 1) // 2

@@ -81,6 +81,10 @@ class MixturePredictor(Predictor):
         return len(self.parts[0].ids)
 
     @property
+    def counted_unknown(self) -> bool:
+        return any(p.predictor.counted_unknown for p in self.parts if p.shares is None)
+
+    @property
     def order(self) -> int:
         return max(part.predictor.order for part in self.parts)
 

@@ -16,6 +16,7 @@ from tallygram.ngram.states import follow, step
 from tallygram.ngram.trie import PEAK_BITS, Level, Trie
 from tallygram.predictors.predictor import Predictor, Ranking, State, Step
 from tallygram.storage.container import Tree
+from tallygram.tokenizers.lookup import UNKNOWN
 
 SMALL_VOCABULARY = 20_000  # below this, the whole distribution is about as quick to draw from
 
@@ -53,6 +54,13 @@ class NgramPredictor(Predictor):
     @property
     def normalized(self) -> bool:
         return self.estimation.get("smoothing") != "stupid-backoff"
+
+    @property
+    def counted_unknown(self) -> bool:
+        """Katz gives <unk> much of the mass even if it did not, but then nothing follows it."""
+        if self._order == 1:
+            return super().counted_unknown
+        return bool(np.diff(self.trie.children(1)[UNKNOWN : UNKNOWN + 2]).any())
 
     @property
     def order(self) -> int:

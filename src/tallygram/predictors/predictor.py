@@ -14,7 +14,7 @@ from tallygram.base.options import NETWORKS
 from tallygram.base.workers import Workers
 from tallygram.ngram.trie import Trie
 from tallygram.storage.container import Tree
-from tallygram.tokenizers.lookup import START
+from tallygram.tokenizers.lookup import START, UNKNOWN
 
 State = Hashable  # immutable and picklable; equal when the history that still matters is equal
 Step = Callable[[Any, int], tuple[float, int, State]]
@@ -47,6 +47,11 @@ class Predictor(ABC):
     def normalized(self) -> bool:
         """Whether scores are probabilities."""
         return True
+
+    @property
+    def counted_unknown(self) -> bool:
+        """Whether its training text had <unk> as a word like any other."""
+        return 10.0 ** self.advance(self.start(False), UNKNOWN)[0] > 1 / self.size
 
     def require_probabilities(self, purpose: str) -> None:
         if not self.normalized:

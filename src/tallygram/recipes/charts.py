@@ -60,7 +60,8 @@ def plot_curve(curve: list[dict[str, float]], path: FilePath) -> None:
     names = {"loss": "training, with dropout and a sampled softmax", "tune_loss": "held-out"}
     with _chart(path, "Training", ["Loss a token, in nats"], 4) as (axes,):
         for key in filter(curve[0].__contains__, names):
-            axes.plot(*zip(*((p["tokens"], p[key]) for p in curve), strict=True), label=names[key])
+            points = [(point["tokens"], point[key]) for point in curve if key in point]
+            axes.plot(*zip(*points, strict=True), label=names[key])
         axes.set_xlabel("Tokens trained on")
         axes.legend(frameon=False)
         axes.spines[["top", "right"]].set_visible(False)

@@ -161,5 +161,5 @@ def _lowest_precision(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         quick = torch.cuda.is_bf16_supported(including_emulation=False)
     else:
-        quick = device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+        quick = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16", False)
     return torch.bfloat16 if quick else torch.float32

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 Memory = list[Tensor]
 
 GAIN = 8  # embeddings are this much larger as inputs than in the softmax
+_LARGEST = 1 << 14
 _HEAD = 64  # the width of one head of attention
 
 
@@ -24,6 +25,13 @@ class Shape:
     hidden: int
     layers: int
     span: int  # the earlier tokens that one layer sees, unless it is recurrent
+
+    def __post_init__(self) -> None:
+        if not all(
+            0 < size <= _LARGEST
+            for size in (self.width, self.hidden, self.span, _HEAD * self.layers)
+        ):
+            raise ValueError("the network's sizes are out of range")
 
 
 class Network(nn.Module):

@@ -27,7 +27,9 @@ _USUAL_TOKENS, _USUAL_PASSES, _MOST_PASSES, _LEAST_STEPS = 6_000_000, 12, 40, 20
 _DROPOUT, _FORGETFUL_PASSES = 0.4, 3  # dropout nears its limit as the text is seen again
 _POINTS = 20  # of the curve
 _PATIENCE, _HASTE = 3, 6
-_JUDGED = 20_000  # tokens of the held-out text
+_JUDGED = 2_000, 20_000  # tokens of the held-out text, the fewer for a larger vocabulary
+_JUDGED_SCORES = 200_000_000
+_JUDGING = 0.1  # the most of the minutes that it may take
 _SAVING = 20  # seconds between checkpoints, at least
 
 
@@ -46,8 +48,7 @@ class Run(NamedTuple):
 @dataclass
 class _Progress:
     done: float = 0.0  # the share of the schedule
-    haste: float = 1.0  # above 1 once held-out text has stopped gaining
-    worse: int = 0
+    worse: int = 0  # checks of the held-out text since the best
     best: float | None = None  # the held-out perplexity
     curve: list[Tree] = field(default_factory=list)
 
@@ -91,7 +92,8 @@ class _Loop:
         self._run, self._size = run, len(text)
         self._shape, lanes, time = _sizes(run, len(text))
         self._learner = Learner(self._shape, text, counts, run.device, lanes, time, run.seed)
-        self._held_out = None if held_out is None else held_out[:_JUDGED]
+        enough = np.clip(_JUDGED_SCORES // len(counts), *_JUDGED)
+        self._held_out, self._judging = None if held_out is None else held_out[:enough], 0.0
         passes = (
             _MOST_PASSES if run.minutes else np.clip(_USUAL_TOKENS / len(text), 1, _USUAL_PASSES)
         )
@@ -124,7 +126,9 @@ class _Loop:
             losses.append(learner.step(pace, dropout))
             now, before = time.monotonic(), max(timed, stepped)
             timed, stepped, last = timed + (now - last) / seconds, stepped + 1 / self._steps, now
-            progress.done += (max(timed, stepped) - before) * progress.haste
+            progress.done += (max(timed, stepped) - before) * (
+                _HASTE if progress.worse >= _PATIENCE else 1
+            )
             marking = progress.done >= (len(progress.curve) + 1) / _POINTS
             if marking or not len(losses) % 10:
                 speed = (learner.tokens - since[1]) / (now - since[0])
@@ -132,7 +136,9 @@ class _Loop:
                 self._status = f"Training: loss {loss:.3f}, {speed:,.0f} tokens a second"
                 yield
             if marking:
-                self._mark(loss)
+                affordable = self._judging <= _JUDGING * seconds * progress.done
+                self._mark(loss, affordable or progress.done >= 1)
+                self._judging += time.monotonic() - now
                 losses.clear()
             if self._run.checkpoint and now > saved + _SAVING:
                 state = {
@@ -143,12 +149,12 @@ class _Loop:
                 checkpoints.save(self._run.checkpoint, self._name, state)
                 saved = now + 50 * (time.monotonic() - now)
 
-    def _mark(self, loss: float) -> None:
-        """Add a point to the curve. Once held-out text stops gaining, the rest goes quickly."""
+    def _mark(self, loss: float, judge: bool) -> None:
+        """Add a point to the curve. While held-out text gains nothing, the schedule hurries on."""
         if not math.isfinite(loss):
             raise TallygramError("training diverged; try another --seed")
         progress, point = self._progress, {"tokens": self._learner.tokens, "loss": round(loss, 4)}
-        if self._held_out is not None:
+        if judge and self._held_out is not None:
             weights = self._learner.weights()
             total = self._predictor(weights, {}).reader.total(self._held_out)
             perplexity = round(10 ** (-total / np.count_nonzero(self._held_out != START)), 2)
@@ -157,7 +163,6 @@ class _Loop:
                 self._best, progress.best, progress.worse = weights, perplexity, 0
             else:
                 progress.worse += 1
-                progress.haste = _HASTE if progress.worse >= _PATIENCE else progress.haste
         progress.curve.append(point)
 
     def _predictor(self, weights: Tree, record: Tree) -> NeuralPredictor:
