@@ -212,6 +212,18 @@ def test_options_that_do_not_fit(options, message):
         tg.train(TEST, **options)
 
 
+def test_a_forked_child_can_score(lstm, tmp_path):
+    lstm.save(tmp_path / "m.lm")
+    script = """
+import multiprocessing, sys, tallygram
+lm, lines = tallygram.load(sys.argv[1]), ["a0 b0 c0 d0"] * 2000
+here = lm.score_batch(lines)
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(abs(pool.apply_async(lm.score_batch, [lines]).get(30) - here).max())
+"""
+    assert float(in_new_process("-c", script, tmp_path / "m.lm", check=True).stdout) < 1e-4
+
+
 def test_nothing_else_imports_torch():
     script = """
 import pkgutil, sys, tallygram

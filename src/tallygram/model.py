@@ -7,7 +7,7 @@ from typing import Any, BinaryIO, Self
 import numpy as np
 
 from tallygram.base import options
-from tallygram.base.arrays import Doubles, Singles
+from tallygram.base.arrays import Doubles, Singles, chance_of
 from tallygram.base.errors import TallygramError, require
 from tallygram.base.workers import Workers, thread_pool
 from tallygram.predictors.ngram import NgramPredictor
@@ -188,7 +188,7 @@ class LanguageModel:
         predictor = self._after(text, cache)
         ids = self.tokenizer.prompt_ids(text.rpartition("\n")[2])
         best, scores = predictor.top(predictor.follow(predictor.start(bos), ids), k)
-        return list(zip(self.tokenizer.tokens(best), [10.0**s for s in scores], strict=True))
+        return list(zip(self.tokenizer.tokens(best), [chance_of(s) for s in scores], strict=True))
 
     def complete(
         self,

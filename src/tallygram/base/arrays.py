@@ -1,5 +1,6 @@
 """Names for the array types that pass between layers."""
 
+import math
 import threading
 from collections.abc import Sequence
 from functools import reduce
@@ -85,6 +86,15 @@ def log10(values: Array) -> Singles:
         np.log(logs, out=logs)
     logs *= np.float32(np.log10(np.e))
     return logs
+
+
+def chance_of(score: float) -> float:
+    """Another tool's back-offs can put a score far above 0, which must not overflow."""
+    return 10.0 ** min(score, 300.0)
+
+
+def score_of(chance: float) -> float:
+    return math.log10(chance) if chance else -math.inf
 
 
 def exp10(logs: Singles) -> Singles:

@@ -104,6 +104,12 @@ class Factors:
         _fill(*self._arrays, history, np.empty((2, len(self.class_chances))), chances)
         return chances
 
+    def likeliest_class(self, history: Ids) -> float:
+        """Its probability."""
+        room = np.empty((2, len(self.class_chances)))
+        _fill(*self._arrays, history, room, np.empty(0, np.float32))
+        return float(room[0].max())
+
     @cached_property
     def _arrays(self) -> tuple[Array, Ids, Singles, Singles]:
         """Read-only, as they are when they come from a file, so that kernels have one signature."""
@@ -199,7 +205,10 @@ def _fill(
     room: Array,
     chances: Singles,
 ) -> None:
-    """From the longest context down. `left` is the weight that the longer ones leave."""
+    """From the longest context down. `left` is the weight that the longer ones leave.
+
+    `room[0]` gets the classes' probabilities, which is all that is found if `chances` is empty.
+    """
     contexts, context, found = scratch(MAX_DEPTH, np.int64), 0, 0
     for depth in range(min(len(tree) // _KINDS, 2 * len(history))):
         word, branches = int64(history[-1 - (depth >> 1)]), tree[_KINDS * depth + _CONTEXTS]
@@ -217,7 +226,7 @@ def _fill(
         for node in range(low, high):
             c = min(read(upper.labels, node), len(of_class) - 1)
             of_class[c] += left * read_float(upper.terms, upper.term_codes, node)
-            first, last = _children(lower, node)
+            first, last = _children(lower, node) if len(chances) else (0, 0)
             for leaf in range(first, last):
                 word = min(read(lower.labels, leaf), len(chances) - 1)
                 chances[word] += left_in_class[c] * read_float(lower.terms, lower.term_codes, leaf)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Octets, Singles, log10, log10_of_sum
+from tallygram.base.arrays import Ids, Octets, Singles, chance_of, log10, log10_of_sum
 from tallygram.ngram.recency import NOTHING, PADDING, TRUSTS, WINDOW, adapt, spread
 from tallygram.predictors.predictor import Predictor, Reader, State, Step
 from tallygram.tokenizers.lookup import END, UNKNOWN
@@ -55,14 +55,18 @@ class CachePredictor(Reader):
         return self._model.memory(self.checked(state)[0])
 
     def distribution(self, state: State) -> Singles:
-        own, (history, trusts) = self.checked(state)
-        recent = np.zeros(self.size, np.float32)
-        left = spread(np.frombuffer(history, np.uint32), np.frombuffer(trusts), recent)
-        scores, seen = self._model.distribution(own), np.flatnonzero(recent)
+        own, recent, left = self._spread(state)
+        scores, seen = self._model.distribution(own), np.flatnonzero(recent > 0)
         mixed = log10_of_sum([scores[seen], log10(recent[seen])], [left, 1])
         scores += np.float32(np.log10(left))
         scores[seen] = mixed
         return scores
+
+    def ceiling(self, state: State) -> float:
+        own, recent, left = self._spread(state)
+        return float(
+            log10(np.array([left * chance_of(self._model.ceiling(own)) + recent.max()]))[0]
+        )
 
     def read(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets, Self]:
         scores, orders = self._model.score(ids, bos)
@@ -71,6 +75,12 @@ class CachePredictor(Reader):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self._model, self._least, self._memory)
+
+    def _spread(self, state: State) -> tuple[State, Singles, float]:
+        """The model's state, each word's probability from the cache, and the model's share."""
+        own, (history, trusts) = self.checked(state)
+        recent = np.zeros(self.size, np.float32)
+        return own, recent, spread(np.frombuffer(history, np.uint32), np.frombuffer(trusts), recent)
 
     def _adapted(self, memory: _Memory, ids: Ids, scores: Singles) -> _Memory:
         history = np.frombuffer(bytearray(memory.history) + bytes(ids.nbytes), np.uint32)

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Octets, Singles, log10
+from tallygram.base.arrays import Array, Ids, Octets, Singles, log10
 from tallygram.ngram.factored import Branches, Factors
 from tallygram.predictors.predictor import Predictor, State, Step
 from tallygram.storage.container import Tree
@@ -47,6 +47,12 @@ class FactoredPredictor(Predictor):
 
     def distribution(self, state: State) -> Singles:
         return log10(self._factors.distribution(self._ids(state)))
+
+    def chances(self, state: State) -> Array:
+        return self._factors.distribution(self._ids(state)).astype(np.float64)
+
+    def ceiling(self, state: State) -> float:
+        return math.log10(self._factors.likeliest_class(self._ids(state)))
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         return log10(self._factors.scores(ids, bool(bos))), np.ones(len(ids), np.uint8)

@@ -14,8 +14,18 @@ from typing import Any, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Doubles, Ids, Octets, Singles, exp10, log10_of_sum
-from tallygram.predictors.predictor import Predictor, Reader, State, Step, predictor_from_tree
+from tallygram.base.arrays import Array, Doubles, Ids, Octets, Singles, exp10, log10_of_sum
+from tallygram.base.intrinsics import raw
+from tallygram.base.jit import kernel
+from tallygram.predictors.predictor import (
+    Predictor,
+    Ranking,
+    Reader,
+    State,
+    Step,
+    best_of,
+    predictor_from_tree,
+)
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import START, UNKNOWN
 
@@ -42,6 +52,22 @@ class Part:
         charges = np.where(self.ids == UNKNOWN, -np.inf, 0).astype(np.float32)
         charges[UNKNOWN] = 0
         return charges
+
+    @cached_property
+    def spreading(self) -> tuple[Ids, Singles]:
+        """Each word's id, and its share of that id's probability."""
+        return self.ids.copy(), exp10(self.charges)  # a copy is writable, as `_add` is compiled
+
+    def ceiling(self, state: State) -> float:
+        if self.shares is None:
+            return self.predictor.ceiling(state)
+        return float((self.predictor.distribution(state) + self._best_shares).max())
+
+    @cached_property
+    def _best_shares(self) -> Singles:
+        best = np.full(self.predictor.size, -np.inf, np.float32)
+        np.maximum.at(best, self.ids, self.charges)
+        return best
 
     def score(self, ids: Ids, bos: bool) -> tuple[Singles, Octets]:
         """A match of classes is no match of words, so it has no order."""
@@ -70,6 +96,8 @@ class MixturePredictor(Predictor):
             fits = part.ids.shape == part.charges.shape == (self.size,)
             if not fits or part.ids.dtype != np.uint32 or part.ids.max() >= part.predictor.size:
                 raise ValueError("a part's ids do not fit it")
+        self.batch = max(part.predictor.batch for part in parts)
+        self.threaded = any(part.predictor.threaded for part in parts)
         self._empty = tuple(part.predictor.start(False) for part in self.parts)
 
     def fitted(self, ids: Ids) -> Self:
@@ -116,10 +144,29 @@ class MixturePredictor(Predictor):
         return max(part.predictor.memory(own) for part, own in self._in(state))
 
     def distribution(self, state: State) -> Singles:
-        scores = [
-            p.predictor.distribution(own).take(p.ids) + p.charges for p, own in self._in(state)
-        ]
-        return log10_of_sum(scores, self.weights)
+        with np.errstate(divide="ignore"):
+            return (np.log(self.chances(state)) * np.log10(np.e)).astype(np.float32)
+
+    def chances(self, state: State) -> Array:
+        total = np.zeros(self.size)
+        for (part, own), weight in zip(self._in(state), self.weights, strict=True):
+            _add(weight, part.predictor.chances(own), *part.spreading, total)
+        return total
+
+    def top(self, state: State, k: int) -> Ranking:
+        chances = self.chances(state)
+        ids = best_of(chances, k)
+        ids = ids[chances[ids] > 0]
+        return ids.tolist(), np.log10(chances[ids]).tolist()
+
+    def ceiling(self, state: State) -> float:
+        pairs = zip(self._in(state), self.weights, strict=True)
+        chance = sum(weight * 10.0 ** part.ceiling(own) for (part, own), weight in pairs)
+        return math.log10(chance) if chance else -math.inf
+
+    def prepare(self, states: list[State]) -> None:
+        for number, part in enumerate(self.parts):
+            part.predictor.prepare([(self.checked(s) or self._empty)[number] for s in states])
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         return self._mixed(ids, *zip(*(part.score(ids, bos) for part in self.parts), strict=True))
@@ -224,3 +271,9 @@ def _name(part: Part, facts: Tree) -> str:
 
 def _joined(states: list[State]) -> State:
     return tuple(states) if any(states) else ()
+
+
+@kernel
+def _add(weight: float, own: Doubles, ids: Ids, shares: Singles, total: Doubles) -> None:
+    for word in range(len(total)):
+        total[word] += weight * raw(own)[ids[word]] * shares[word]

@@ -39,8 +39,8 @@ class NgramPredictor(Predictor):
         """For a format that names no smoother. Stupid back-off gives itself away by its weights."""
         predictor = cls(trie, {})
         charges = trie.backoffs(1)[:] if trie.order > 1 else np.zeros(0)
-        charges = 10.0 ** charges[charges != 0].astype(np.float64)
-        if len(charges) and np.allclose(charges, STUPID_BACKOFF, rtol=0, atol=1e-6):
+        charges = charges[charges != 0]
+        if len(charges) and np.allclose(charges, np.log10(STUPID_BACKOFF), rtol=0, atol=1e-6):
             total = exp10(predictor.distribution(predictor.start())).sum()
             return (
                 predictor if abs(total - 1) < 1e-4 else cls(trie, {"smoothing": "stupid-backoff"})
@@ -89,6 +89,9 @@ class NgramPredictor(Predictor):
         ids, scores = np.empty(k, np.int64), np.empty(k, np.float32)
         count = best_successors(self._table, self.checked(state), ids, scores)
         return ids.tolist()[:count], scores.tolist()[:count]
+
+    def ceiling(self, state: State) -> float:
+        return max(self.top(state, 1)[1], default=-np.inf)
 
     def draw(self, state: State, power: float, seed: int) -> int | None:
         if self.size < SMALL_VOCABULARY:

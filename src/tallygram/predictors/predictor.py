@@ -1,5 +1,6 @@
 """The one interface under every verb: tokens make a state, and a state a distribution."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable
 from functools import cached_property
@@ -20,6 +21,7 @@ State = Hashable  # immutable and picklable; equal when the history that still m
 Step = Callable[[Any, int], tuple[float, int, State]]
 Ranking = tuple[list[int], list[float]]  # ids and their scores, best first
 
+_HEAD = 128
 _CLASSES = {
     "ngram": "ngram.NgramPredictor",
     "mixture": "mixture.MixturePredictor",
@@ -36,6 +38,8 @@ class Predictor(ABC):
 
     kind: str
     state_type: ClassVar[type] = bytes
+    batch = 1  # how many states are worth a `prepare`
+    threaded = False  # whether one call already uses every core
     remembers = False  # whether it has a way of its own to use a document, in place of the cache
 
     @property
@@ -51,7 +55,7 @@ class Predictor(ABC):
     @property
     def counted_unknown(self) -> bool:
         """Whether its training text had <unk> as a word like any other."""
-        return 10.0 ** self.advance(self.start(False), UNKNOWN)[0] > 1 / self.size
+        return self.advance(self.start(False), UNKNOWN)[0] > -math.log10(self.size)
 
     def require_probabilities(self, purpose: str) -> None:
         if not self.normalized:
@@ -86,6 +90,12 @@ class Predictor(ABC):
         score, _, state = self.step(self.checked(state), token)
         return -np.inf if token == START else score, state
 
+    def after_token(self, state: State, token: int) -> State:
+        """`advance` without the score, which may be most of its cost."""
+        if self.batch > 1:
+            return self.follow(state, np.array([token], np.uint32))
+        return self.step(state, token)[2]
+
     def follow(self, state: State, ids: Ids) -> State:
         """The state after many tokens."""
         for token in ids.tolist():
@@ -108,11 +118,22 @@ class Predictor(ABC):
     def distribution(self, state: State) -> Singles:
         """Every token's score, in a new array."""
 
+    def chances(self, state: State) -> Array:
+        """The same as probabilities."""
+        return np.exp(np.multiply(self.distribution(state), np.log(10), dtype=np.float64))
+
     def top(self, state: State, k: int) -> Ranking:
         """The k best tokens. Ties go to the lower id, and impossible tokens are left out."""
         scores = self.distribution(state)
         ids = best_of(scores, k)
         return ids.tolist(), scores[ids].tolist()
+
+    def ceiling(self, state: State) -> float:
+        """A score that no token passes. It lets a search put off, and often save, a `top`."""
+        return 0.0
+
+    def prepare(self, states: list[State]) -> None:  # noqa: B027
+        """Their distributions will be asked for, and may be quicker to find together."""
 
     def draw(self, state: State, power: float, seed: int) -> int | None:
         """A token, with a chance in proportion to its probability to this power.
@@ -200,6 +221,10 @@ def predictor_from_tree(tree: Tree) -> Predictor:
 
 def best_of(scores: Array, k: int) -> Array:
     """The indices of the k highest finite scores, highest first and ties by index."""
+    if len(scores) > _HEAD * k:  # the commonest tokens come first, and rule out most of the rest
+        few = np.flatnonzero(scores >= np.partition(scores[: _HEAD * k // 4], -k)[-k])
+        if 2 * len(few) < len(scores):
+            return few[best_of(scores[few], k)]
     floor = np.partition(scores, -k)[-k] if k < len(scores) else -np.inf
     above = np.flatnonzero(scores > floor)
     above = above[np.argsort(-scores[above], kind="stable")]

@@ -21,7 +21,8 @@ class Scorer:
 
     def among(self, workers: Workers) -> Workers:
         """Those that may share the blocks, as a document is read in order."""
-        return workers if self._reader is None or self._apart else Workers()
+        in_order = self._reader is not None and not self._apart
+        return Workers() if in_order or self.predictor.threaded else workers
 
     def score(self, block: Block, sentences: Sentences, bos: bool) -> tuple[Singles, Octets]:
         if self._reader is None:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from tallygram.base.arrays import Ids
+from tallygram.base.arrays import Ids, chance_of
 from tallygram.base.errors import require
 from tallygram.base.options import PREDICTIONS
 from tallygram.predictors.predictor import Predictor
@@ -102,11 +102,11 @@ def _likelier(
         best, scores = predictor.top(state, k)
         own = scores[best.index(token)] if token in best else -math.inf
         ranked = zip(tokenizer.tokens(best), scores, strict=True)
-        yield [(other, 10**score) for other, score in ranked if score > own]
-        state = predictor.advance(state, token)[1]
+        yield [(other, chance_of(score)) for other, score in ranked if score > own]
+        state = predictor.after_token(state, token)
 
 
 def _note(row: TokenScore, ngram: list[str], likelier: Ranked) -> str:
-    lines = [f"{row.token}{' (unknown)' * row.unknown}: p = {10**row.score:.3g}"]
+    lines = [f"{row.token}{' (unknown)' * row.unknown}: p = {chance_of(row.score):.3g}"]
     lines += [f"matched {' '.join(ngram)}"] * bool(ngram)
     return "\n".join([*lines, *(f"likelier: {other} {p:.3g}" for other, p in likelier)])

@@ -5,6 +5,7 @@ from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
 
+from tallygram.base.arrays import chance_of
 from tallygram.base.errors import require
 from tallygram.predictors.predictor import Predictor, State
 from tallygram.tasks.sampling import Choice, Sampling
@@ -101,6 +102,7 @@ class Generation:
         for _ in range(max_tokens):
             if beam[0].ids[-1:] == (END,):
                 break
+            self._predictor.prepare([draft.state for draft in beam])
             steps = [step for draft in beam for step in self._successors(draft, width)]
             steps.sort(key=lambda step: -step[0])
             beam = [
@@ -135,7 +137,7 @@ class Generation:
         context = self._tokenizer.join(history[max(first, 0) :])
         shown = f"<s> {context}".removesuffix(" ") if first < 0 else context
         score = self._predictor.advance(state, token)[0]
-        return Step(shown, 10**score, self._tokenizer.tokens([token])[0])
+        return Step(shown, chance_of(score), self._tokenizer.tokens([token])[0])
 
     def _successors(self, draft: _Draft, k: int) -> list[tuple[float, _Draft, int | None]]:
         if draft.ids[-1:] == (END,):
@@ -149,6 +151,6 @@ class Generation:
 
     def _after(self, draft: _Draft, token: int, score: float) -> _Draft:
         ids, pending = (*draft.ids, token), self._writer.after(draft.pending, token) or b""
-        state = self._predictor.advance(draft.state, token)[1]
+        state = self._predictor.after_token(draft.state, token)
         used = draft.used | {token} if self._penalised else draft.used
         return _Draft(score, ids, state, used, pending, draft.whole if pending else len(ids))

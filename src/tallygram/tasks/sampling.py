@@ -91,7 +91,7 @@ class Choice:
     def _weights(self) -> tuple[Indices | None, Singles]:
         """The tokens that may be drawn, or None for all, and their chances up to a factor."""
         ids, scores = self.best(self._top_k) if self._top_k else (None, self._all())
-        if not len(scores) or (best := scores.max()) == -np.inf:
+        if not len(scores) or not np.isfinite(best := scores.max()):
             return None, scores[:0]
         scores -= best
         with np.errstate(over="ignore"):
@@ -111,14 +111,17 @@ class Choice:
 
 
 def _nucleus(weights: Singles, share: float) -> Indices:
-    """The fewest indices that have this share of the weight. Only the heavier are sorted."""
-    wanted = share * weights.sum()
-    for floor in (1e-2, 1e-3, 1e-4, 1e-5, 0):
+    """The fewest indices that have this share of the weight, the lower among equals."""
+    wanted = share * float(weights.sum())
+    for floor in (1e-3, 1e-4, 1e-5, 0):  # the best weighs 1
         heavy = np.flatnonzero(weights > floor)
-        if weights[heavy].sum() >= wanted:
+        if (own := weights[heavy]).sum() > 1.0001 * wanted:
             break
-    heavy = heavy[np.argsort(-weights[heavy], kind="stable")]
-    return heavy[: np.searchsorted(np.cumsum(weights[heavy], dtype=np.float64), wanted) + 1]
+    ranked = np.sort(own)[::-1]
+    size = min(int(np.searchsorted(np.cumsum(ranked, dtype=np.float64), wanted)) + 1, len(own))
+    kept = own > ranked[size - 1]
+    kept[np.flatnonzero(own == ranked[size - 1])[: size - np.count_nonzero(kept)]] = True
+    return heavy[kept]
 
 
 def _pick(weights: Array, random: np.random.Generator) -> int:

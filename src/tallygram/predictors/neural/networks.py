@@ -77,15 +77,19 @@ class Lstm(Network):
 
     def forward(self, inputs: Tensor, memory: Memory, dropout: float = 0) -> tuple[Tensor, Memory]:
         """Dropout also takes some of the recurrent weights (Merity et al. 2018)."""
-        weights = {
-            name: (dropped(weight, dropout) if "weight_hh" in name else weight).to(inputs.dtype)
+        weights = [
+            (dropped(weight, dropout) if "weight_hh" in name else weight).to(inputs.dtype)
             for name, weight in self.lstm.named_parameters()
-        }
+        ]
         state = [part.transpose(0, 1).to(inputs.dtype).contiguous() for part in memory]
         layers, learning = self.lstm.num_layers, torch.is_grad_enabled()
-        hidden, *state = torch.lstm(
-            inputs, state, list(weights.values()), True, layers, 0.0, learning, False, True
-        )
+        if inputs.shape[1] == layers == 1:  # the fused call would first rearrange all the weights
+            cell = torch.lstm_cell(inputs[:, 0], [part[0] for part in state], *weights)
+            hidden, state = cell[0][:, None], [part[None] for part in cell]
+        else:
+            hidden, *state = torch.lstm(
+                inputs, state, weights, True, layers, 0, learning, False, True
+            )
         return self.out(dropped(hidden, dropout / 2)), [part.transpose(0, 1) for part in state]
 
 

@@ -1,6 +1,7 @@
 """A trained network as a predictor. Its input at a sentence's start is </s>."""
 
 import math
+import os
 from collections import deque
 from collections.abc import Iterator
 from copy import copy
@@ -21,17 +22,24 @@ from tallygram.tokenizers.lookup import END, START
 _TO_LOG10 = math.log10(math.e)
 _STRETCH, _BATCH = 256, 4096  # tokens
 _SCORES = 1 << 21  # at a time
+_STATES = 48  # that a search asks about together
 _ORDER = 10  # what stands for the order of a network that has none
+
+if hasattr(os, "register_at_fork"):  # a child would wait for ever on its parent's OpenMP threads
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 class _State:
     """The latest inputs. The network reads those that are `unread` only when it is asked."""
 
-    __slots__ = ("_read", "before", "inputs", "unread")
+    __slots__ = ("_read", "_scores", "before", "inputs", "unread")
 
     def __init__(self, inputs: bytes = b"", before: Memory | None = None, unread: bytes = b""):
         self.inputs, self.before, self.unread = inputs, before, unread
         self._read: tuple[Memory, Tensor, float] | None = None  # its memory, output and log total
+        self._scores: Singles | None = (
+            None  # its distribution, from `prepare` until it is asked for
+        )
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _State) and self.inputs == other.inputs
@@ -48,7 +56,7 @@ class _State:
 
 class NeuralPredictor(Predictor):
     state_type = _State
-    remembers = True
+    remembers = threaded = True
 
     def __init__(self, shape: Shape, weights: dict[str, Singles], record: Tree) -> None:
         """`weights` has the network's, and by word `embeddings`, `biases` and `unigrams`."""
@@ -67,6 +75,7 @@ class NeuralPredictor(Predictor):
         except RuntimeError as error:
             raise ValueError("the network's weights do not fit its shape") from error
         self._network.requires_grad_(False)
+        self.batch = int(np.clip(_SCORES // self.size, 2, _STATES))
 
     @property
     def size(self) -> int:
@@ -106,10 +115,24 @@ class NeuralPredictor(Predictor):
         return len(self.checked(state).inputs) // 4
 
     def distribution(self, state: State) -> Singles:
-        if not self.checked(state):
+        if not (own := self.checked(state)):
             return self._unigrams.numpy().copy()
-        scores = torch.addmv(self._biases, self._table, self._ready(self.checked(state), False)[1])
-        return (scores.log_softmax(0) * _TO_LOG10).numpy()
+        scores, own._scores = own._scores, None
+        if scores is None:
+            scores = self._distributions([own], [self._ready(own, False)[:2]])[0]
+        return scores
+
+    def prepare(self, states: list[State]) -> None:
+        """Those that have one token to read do so together."""
+        own = [s for s in map(self.checked, states) if s.before and len(s.unread) == 4]
+        for some in (own[part] for part in slices(len(own), self.batch)):
+            memory = list(map(torch.cat, zip(*(state.before for state in some), strict=True)))
+            ids = self._ids(b"".join(state.unread for state in some))
+            ((_, outputs, after),) = self._outputs(ids[:, None], memory)
+            memories = map(list, zip(*(torch.split(part, 1) for part in after), strict=True))
+            rows = self._distributions(some, list(zip(memories, outputs[:, 0], strict=True)))
+            for state, row in zip(some, rows, strict=True):
+                state._scores = row
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         """Sentences of about one length go through the network together."""
@@ -173,14 +196,26 @@ class NeuralPredictor(Predictor):
 
     def _ready(self, state: _State, total: bool = True) -> tuple[Memory, Tensor, float]:
         if state._read is None:
-            unread = np.minimum(np.frombuffer(state.unread, np.uint32), self.size - 1)
-            ((_, outputs, memory),) = deque(self._outputs(unread[None], state.before), maxlen=1)
+            stretches = self._outputs(self._ids(state.unread)[None], state.before)
+            ((_, outputs, memory),) = deque(stretches, maxlen=1)
             state._read = memory, outputs[0, -1], math.nan
-        memory, output, known = state._read
-        if total and math.isnan(known):
-            known = float(torch.addmv(self._biases, self._table, output).logsumexp(0))
-            state._read = memory, output, known
-        return memory, output, known
+        if total and math.isnan(state._read[2]):
+            self._distributions([state], [state._read[:2]])
+        return state._read
+
+    def _distributions(self, states: list[_State], results: list[tuple[Memory, Tensor]]) -> Singles:
+        """Given the network's memory and output for each state, which it keeps with its total."""
+        outputs = torch.stack([output for _, output in results])
+        logits = torch.addmm(self._biases, outputs, self._table.T)
+        scores = logits.log_softmax(1).numpy()
+        totals = (logits.numpy()[:, END] - scores[:, END]).tolist()
+        for state, result, total in zip(states, results, totals, strict=True):
+            state._read = *result, total
+        return scores * np.float32(_TO_LOG10)
+
+    def _ids(self, unread: bytes) -> Ids:
+        """Those of another model's state are at least within the vocabulary."""
+        return np.minimum(np.frombuffer(unread, np.uint32), self.size - 1)
 
 
 class _NeuralReader(Reader):
@@ -190,7 +225,7 @@ class _NeuralReader(Reader):
 
     def __init__(self, model: NeuralPredictor, state: _State) -> None:
         self._model, self._state = model, state
-        self.kind = model.kind
+        self.kind, self.batch = model.kind, model.batch
 
     @property
     def size(self) -> int:
@@ -215,6 +250,9 @@ class _NeuralReader(Reader):
 
     def distribution(self, state: State) -> Singles:
         return self._model.distribution(state)
+
+    def prepare(self, states: list[State]) -> None:
+        self._model.prepare(states)
 
     def read(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets, Self]:
         """An <s> is read only where no </s> has just been, which stands for it."""

@@ -67,10 +67,9 @@ def filter(
         stack.callback(state.remove_if_empty)
         stack.callback(work.remove_if_empty)
         if cluster is None:
-            workers, stages = (
-                Workers(),
-                Stages(models, reader, stack.enter_context(thread_pool(threads))),
-            )
+            threads = 1 if any(lm.predictor.threaded for lm in lms) else threads
+            workers = Workers()
+            stages = Stages(models, reader, stack.enter_context(thread_pool(threads)))
         else:
             workers = pool = stack.enter_context(cluster_pool(cluster))
             _require_shared(pool, layout, lms)
