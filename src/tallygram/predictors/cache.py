@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Octets, Singles, chance_of, log10, log10_of_sum
+from tallygram.base.arrays import Ids, Octets, Singles, chance_of, log10, log10_of_sum, score_of
 from tallygram.ngram.recency import NOTHING, PADDING, TRUSTS, WINDOW, adapt, spread
 from tallygram.predictors.predictor import Predictor, Reader, State, Step
 from tallygram.tokenizers.lookup import END, UNKNOWN
@@ -64,9 +64,7 @@ class CachePredictor(Reader):
 
     def ceiling(self, state: State) -> float:
         own, recent, left = self._spread(state)
-        return float(
-            log10(np.array([left * chance_of(self._model.ceiling(own)) + recent.max()]))[0]
-        )
+        return score_of(left * chance_of(self._model.ceiling(own)) + float(recent.max()))
 
     def read(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets, Self]:
         scores, orders = self._model.score(ids, bos)

@@ -1,12 +1,11 @@
 """The model of `ngram/factored.py`, as a part for an ensemble. A state is the last few ids."""
 
-import math
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Octets, Singles, log10
+from tallygram.base.arrays import Array, Ids, Octets, Singles, log10, score_of
 from tallygram.ngram.factored import Branches, Factors
 from tallygram.predictors.predictor import Predictor, State, Step
 from tallygram.storage.container import Tree
@@ -35,7 +34,7 @@ class FactoredPredictor(Predictor):
         def step(state: bytes, token: int) -> tuple[float, int, State]:
             ids = np.array([*self._ids(state).tolist(), token], np.uint32)
             chance = self._factors.scores(ids, True, len(ids) - 1)[0]
-            return math.log10(chance) if chance else -math.inf, 1, self._kept(ids)
+            return score_of(chance), 1, self._kept(ids)
 
         return step
 
@@ -52,7 +51,7 @@ class FactoredPredictor(Predictor):
         return self._factors.distribution(self._ids(state)).astype(np.float64)
 
     def ceiling(self, state: State) -> float:
-        return math.log10(self._factors.likeliest_class(self._ids(state)))
+        return score_of(self._factors.likeliest_class(self._ids(state)))
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         return log10(self._factors.scores(ids, bool(bos))), np.ones(len(ids), np.uint8)

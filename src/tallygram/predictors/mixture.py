@@ -4,7 +4,6 @@ It has all their words. A part gives zero to a word that it lacks, and reads it 
 also read many words as one, their class, whose probability they then share.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
@@ -14,7 +13,17 @@ from typing import Any, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Doubles, Ids, Octets, Singles, exp10, log10_of_sum
+from tallygram.base.arrays import (
+    Array,
+    Doubles,
+    Ids,
+    Octets,
+    Singles,
+    chance_of,
+    exp10,
+    log10_of_sum,
+    score_of,
+)
 from tallygram.base.intrinsics import raw
 from tallygram.base.jit import kernel
 from tallygram.predictors.predictor import (
@@ -133,7 +142,7 @@ class MixturePredictor(Predictor):
                 chance += weight * 10.0 ** (score + charges[token])
                 if of_words and order > longest and not charges[token]:
                     longest = order
-            return math.log10(chance) if chance else -math.inf, longest, _joined(after)
+            return score_of(chance), longest, _joined(after)
 
         return step
 
@@ -161,8 +170,8 @@ class MixturePredictor(Predictor):
 
     def ceiling(self, state: State) -> float:
         pairs = zip(self._in(state), self.weights, strict=True)
-        chance = sum(weight * 10.0 ** part.ceiling(own) for (part, own), weight in pairs)
-        return math.log10(chance) if chance else -math.inf
+        chance = sum(weight * chance_of(part.ceiling(own)) for (part, own), weight in pairs)
+        return score_of(chance)
 
     def prepare(self, states: list[State]) -> None:
         for number, part in enumerate(self.parts):

@@ -61,7 +61,9 @@ class NeuralPredictor(Predictor):
     def __init__(self, shape: Shape, weights: dict[str, Singles], record: Tree) -> None:
         """`weights` has the network's, and by word `embeddings`, `biases` and `unigrams`."""
         self.kind, self._shape, self.weights, self.record = shape.kind, shape, weights, record
-        tensors = {name: torch.tensor(array) for name, array in weights.items()}
+        tensors = {
+            name: torch.tensor(np.asarray(array, np.float32)) for name, array in weights.items()
+        }
         self._table, self._biases = tensors.pop("embeddings"), tensors.pop("biases")
         self._unigrams = tensors.pop("unigrams") * _TO_LOG10  # for a token with no context
         self._biases[START] = self._unigrams[START] = -math.inf
