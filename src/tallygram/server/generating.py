@@ -10,7 +10,6 @@ from anyio import CapacityLimiter, to_thread
 from fastapi import Request, Response
 from fastapi.responses import StreamingResponse
 from starlette.background import BackgroundTask
-from starlette.requests import ClientDisconnect
 
 from tallygram.model import LanguageModel
 from tallygram.server import answers, questions
@@ -32,15 +31,12 @@ async def generate(
     require_at_most("k times n times max_tokens", question.k * tokens, questions.MAX_CHOICES_IN_ALL)
     events, threads = _events(lm, question), request.app.state.generating
     first = await to_thread.run_sync(_turn, events, limiter=threads)  # errors come before a 200
-    turns = _turns(first, events, threads)
-    if question.stream:  # which Starlette cancels when its client leaves
+    turns = _turns(request, first, events, threads)
+    if question.stream:
         chunks = (b"".join(map(_json_line, filter(None, turn))) async for turn in turns)
         return StreamingResponse(chunks, media_type=NDJSON, background=BackgroundTask(events.close))
     lines, steps = list[Any](), list[Event]()
     async for turn in turns:
-        if await request.is_disconnected():
-            events.close()
-            raise ClientDisconnect
         for event in filter(None, turn):
             if "text" in event:
                 lines.append(event | {"steps": steps} if question.trace else event)
@@ -63,11 +59,13 @@ def _events(lm: LanguageModel, question: questions.Generate) -> Generator[Event]
 
 
 async def _turns(
-    turn: list[Event], events: Iterator[Event], threads: CapacityLimiter
+    request: Request, turn: list[Event], events: Generator[Event], threads: CapacityLimiter
 ) -> AsyncIterator[list[Event]]:
-    while turn:
+    """Whether Starlette itself cancels a stream when its client leaves depends on the server."""
+    while turn and not await request.is_disconnected():
         yield turn
         turn = await to_thread.run_sync(_turn, events, limiter=threads)
+    events.close()
 
 
 def _turn(events: Iterator[Event]) -> list[Event]:

@@ -120,7 +120,7 @@ class TableWriter:
         columns = [arrow.concat_arrays([c.slice(a, b - a) for a, b in runs]) for c in rows.columns]
         batch = arrow.record_batch([*columns, *added], schema=self.schema)
         self._batches.append(batch)
-        self._size += batch.nbytes + 4096 * len(columns)
+        self._size += batch.get_total_buffer_size() + 4096 * len(columns)
         if self._size > _GROUP_BYTES:
             self._flush()
 
