@@ -195,3 +195,14 @@ def test_any_model_can_look_less_far_back(every_part):
     pairs = [(state_after(stupid, [a], False), b) for a, b in pairwise(tokens)]
     expected = np.sum([stupid.advance(*pair)[0] for pair in pairs])
     assert stupid.evaluate_by_order(TEST[:1])[1].log10_probability == approx(expected, abs=1e-5)
+
+
+def test_a_bad_row_does_not_turn_a_table_into_synonyms(write):
+    table, lines = "fox\t1\nhen\t1\nran\t2\nsat\t2\n", ["fox ran", "hen sat"]
+
+    def trained(text):
+        return model_bytes(tg.train(lines, kind="class", classes=write(text)))
+
+    assert trained(f"My word classes\n{table}New York\t2\n") == trained(table)
+    with pytest.raises(tg.TallygramError, match=r"line 5: expected a word and its class"):
+        trained(f"{table}owl\tn/a\n")

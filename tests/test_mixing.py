@@ -1,5 +1,6 @@
 import math
 import pickle
+from itertools import product
 
 import pytest
 from conftest import A, assert_sums_to_one, model_bytes, random_lines, state_after
@@ -143,3 +144,9 @@ def test_the_options_for_arpa_leave_model_files_alone(run):
     words.save("a.arpa")
     assert run("mix", "a.lm", "a.arpa", "--tokenizer", "a.lm", "-o", "b.lm").status == 0
     assert tg.load("b.lm").score("w1 w2") == approx(words.score("w1 w2"), abs=1e-4)
+
+
+def test_like_takes_the_case_of_nearly_all_the_words(tmp_path):
+    words = ["".join(letters) for letters in product("ABCDEFGHI", repeat=3)]
+    tg.train([*words, "CAFé"], tokenizer="space").save(tmp_path / "m.arpa")
+    assert tg.train(["abc"], like=tmp_path / "m.arpa").info()["case"] == "upper"

@@ -11,7 +11,7 @@ from tallygram.tokenizers.choosing import Choice, Choices, load_tokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
 from tallygram.tokenizers.vocabulary import Vocabulary
 
-_TELLING = 500  # words in one case, and none in another
+_TELLING, _NEARLY_ALL = 500, 0.99  # words, and the share of them that are in one case
 
 
 def imitate(
@@ -38,6 +38,6 @@ def _only_case(vocabulary: Vocabulary) -> str | None:
     """Markers and tags such as <UNK> and [noise] tell nothing."""
     words = [word for word in vocabulary[:] if word.isalpha() and word.lower() != word.upper()]
     for case in ("lower", "upper") if len(words) >= _TELLING else ():
-        if all(getattr(word, case)() == word for word in words):
+        if sum(getattr(word, case)() == word for word in words) >= _NEARLY_ALL * len(words):
             return case
     return None

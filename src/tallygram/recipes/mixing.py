@@ -106,12 +106,13 @@ def _common_tokenizer(parts: list[LanguageModel]) -> tuple[Tokenizer, list[Vocab
 def _check_spelling(part: LanguageModel, others: Vocabulary, number: int) -> None:
     """Refuse a model whose commonest words the others know only in another case, or unmarked."""
     words = [word for word, _ in part.predict("", _SAMPLE, bos=False) if word not in others]
-    bare = (word.lstrip("Ġ▁") for word in words)
-    respelled = [word for word in bare if word.lower() in others or word.upper() in others]
+    bare = {word: word.lstrip("Ġ▁") for word in words}
+    respelled = [w for w in words if bare[w].lower() in others or bare[w].upper() in others]
     if len(respelled) > _SAMPLE // 4:
         raise TallygramError(
             f"model {number} spells words another way than the others do, as in "
-            f"{excerpt(words[0])}; train those with --like it, or name its --tokenizer"
+            f"{excerpt(respelled[0])}; train those --like it, with its --case, "
+            "or name its --tokenizer"
         )
 
 

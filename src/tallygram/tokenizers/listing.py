@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
-from tallygram.base.errors import TallygramError, require
+from tallygram.base.errors import TallygramError, excerpt, require
 from tallygram.storage.atomic import FilePath
 from tallygram.text.corpus import read
 from tallygram.tokenizers.escapes import MARKERS
@@ -66,19 +66,38 @@ def listed_groups(classes: Groups, tokenizer: Tokenizer, encoding: str | None) -
 
 def _groups_in(path: FilePath, encoding: str | None) -> list[list[str]]:
     """A table has two columns, and its second holds numbers, or names that repeat."""
-    lines = [line.strip() for line in read(path, encoding=encoding, field="")]
-    lines = [line for line in lines if line and not _COMMENT.match(line)]
-    rows = [line.split() for line in lines]
-    if sum(bool(_COMMA.search(line)) for line in lines) > len(lines) / 2:
-        rows = [[cell.strip() for cell in _COMMA.split(line)] for line in lines]
-    if rows and all(len(row) == 3 and not row[0].strip("01") and row[2].isdigit() for row in rows):
-        return _grouped((word, path) for path, word, _ in rows)  # Brown clusters
+    every = enumerate(map(str.strip, read(path, encoding=encoding, field="")), 1)
+    lines = {number: line for number, line in every if line and not _COMMENT.match(line)}
+    rows = [line.split() for line in lines.values()]
+    if sum(bool(_COMMA.search(line)) for line in lines.values()) > len(lines) / 2:
+        rows = [[cell.strip() for cell in _COMMA.split(line)] for line in lines.values()]
+    for entry_of in (_brown_entry, _numbered_entry):
+        entries = list(map(entry_of, rows))
+        if len(rows) > 1 and not entries[0]:  # a header
+            entries[0] = ("", "")
+        if 2 * sum(bool(entry and entry[0]) for entry in entries) >= max(len(rows), 1):
+            for number in (n for n, entry in zip(lines, entries, strict=True) if not entry):
+                raise TallygramError(
+                    f"{path}, line {number}: expected a word and its class's number, as on the "
+                    f"other lines; got {excerpt(lines[number])}"
+                )
+            return _grouped(filter(None, entries))
     if all(len(row) == 2 for row in rows):
         words, labels = {row[0] for row in rows}, {row[1] for row in rows}
-        numbered = all(row[1].isdigit() for row in rows[1:] or rows)
-        if numbered or (len(labels) <= len(rows) / 2 and len(labels & words) < len(labels) / 2):
+        if len(labels) <= len(rows) / 2 and len(labels & words) < len(labels) / 2:
             return _grouped((word, label) for word, label in rows)
     return [row[1:] if _CILIN.fullmatch(row[0]) else row for row in rows]
+
+
+def _brown_entry(row: list[str]) -> tuple[str, object] | None:
+    return (
+        (row[1], row[0]) if len(row) == 3 and not row[0].strip("01") and row[2].isdigit() else None
+    )
+
+
+def _numbered_entry(row: list[str]) -> tuple[str, object] | None:
+    numbered = len(row) > 1 and row[-1].isdecimal() and len(row[-1]) < 100
+    return (" ".join(row[:-1]), int(row[-1])) if numbered else None
 
 
 def _grouped(pairs: Iterable[tuple[Word, object]]) -> list[list[Word]]:
