@@ -7,7 +7,7 @@ import numpy as np
 
 from tallygram.base.arrays import Ids, Octets, Singles, chance_of, log10, log10_of_sum, score_of
 from tallygram.ngram.recency import NOTHING, PADDING, TRUSTS, WINDOW, adapt, spread
-from tallygram.predictors.predictor import Predictor, Reader, State, Step
+from tallygram.predictors.predictor import Predictor, ReaderOfOne, State, Step
 from tallygram.tokenizers.lookup import END, UNKNOWN
 
 
@@ -16,7 +16,7 @@ class _Memory(NamedTuple):
     trusts: bytes
 
 
-class CachePredictor(Reader):
+class CachePredictor(ReaderOfOne):
     kind = "cache"
     state_type = tuple  # the model's state and a memory
 
@@ -29,14 +29,6 @@ class CachePredictor(Reader):
         """Unknown words are not one word that recurs, unless the model was trained so."""
         memory = _Memory(np.full(PADDING, NOTHING, np.uint32).tobytes(), TRUSTS.tobytes())
         return cls(model, UNKNOWN if model.counted_unknown else END, memory)
-
-    @property
-    def size(self) -> int:
-        return self._model.size
-
-    @property
-    def order(self) -> int:
-        return self._model.order
 
     def start(self, bos: bool = True) -> State:
         return self._model.start(bos), self._memory

@@ -213,6 +213,20 @@ class Reader(Predictor):
         raise TypeError("a reader is not saved; its model is")
 
 
+class ReaderOfOne(Reader):
+    """A reader that adds a memory to one model."""
+
+    _model: Predictor
+
+    @property
+    def size(self) -> int:
+        return self._model.size
+
+    @property
+    def order(self) -> int:
+        return self._model.order
+
+
 def predictor_from_tree(tree: Tree) -> Predictor:
     """A kind's module is imported only if a model needs it."""
     module, _, name = f"tallygram.predictors.{_CLASSES[tree['kind']]}".rpartition(".")

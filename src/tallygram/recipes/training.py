@@ -90,11 +90,11 @@ def train(
     require(cluster is None or not whole, f"{whole} works on one machine, and takes no cluster")
     network = None
     if kind in options.NETWORKS:
-        from tallygram.recipes.networks import Network
+        from tallygram.predictors.neural.schedule import Run
 
         counting = smoothing != "kneser-ney", any(recipe.thresholds), classes is not None, counts
         require(not any(counting), f"the kind {kind} takes no smoothing, prune, classes or counts")
-        network = Network(kind, order, minutes, device, seed, checkpoint, started)
+        network = Run(kind, order, minutes, device, seed, checkpoint, started)
     elif (minutes, device, seed, checkpoint) != (None, "auto", 0, None):
         raise OptionError("minutes, device, seed and checkpoint are for the neural kinds")
     held_out = None if tune is None else held_out_blocks(tune, encoding, field)
@@ -144,7 +144,10 @@ def train(
         history |= {"lines": lines, "tokens": int(corpus.counts.sum()) - lines}
         ids = held_out_ids(held_out, splitter) if held_out else None
         if network:
-            return LanguageModel(splitter, network.train(corpus, ids, workers.width), history)
+            from tallygram.recipes.networks import train_network
+
+            trained = train_network(corpus, ids, network, workers.width)
+            return LanguageModel(splitter, trained, history)
         if kind != "ngram":
             from tallygram.recipes.ensembles import Ensemble
 

@@ -18,7 +18,7 @@ from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import END, START
 
 _SAMPLES, _ROUND = 768, 256  # a sample's size is rounded up, so that the same kernels serve again
-_RATE, _WORD_RATE, _DECAY, _WORD_DECAY = 0.003, 0.006, 0.1, 0.1
+_WORD_RATE, _DECAY, _WORD_DECAY = 0.006, 0.1, 0.1
 _FORGETTING = 0.998  # of the embeddings' squared gradients
 _TIDYING = 16  # steps between the passes over all the embeddings
 _FRESH, _MIDWAY = 0.18, 0.01  # a lane's chances to forget: at a sentence's start, and anywhere
@@ -65,7 +65,8 @@ class Learner:
         return self.steps * self._time * len(self._places)
 
     def step(self, pace: float, dropout: float) -> Tensor:
-        """Returns the loss, in nats. `pace` scales the learning rates."""
+        """Returns the loss, in nats. Both arguments are shares of the network's own settings."""
+        dropout *= self._network.dropout
         ids, memory = self._next_stretch()
         words, lifted = self._sample(ids)
         arrays = words, np.searchsorted(words, ids), lifted
@@ -142,7 +143,7 @@ class Learner:
         self.steps += 1
         torch.nn.utils.clip_grad_norm_(self._network.parameters(), self._time * len(self._places))
         for group in self._optimizer.param_groups:
-            group["lr"] = pace * _RATE
+            group["lr"] = pace * self._network.rate
         self._optimizer.step()
         self._optimizer.zero_grad()
         squares = self._squares[rows] + (1 - _FORGETTING) * gradients.square().mean(1, True)

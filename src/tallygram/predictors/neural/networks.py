@@ -36,6 +36,7 @@ class Shape:
 
 class Network(nn.Module):
     reach: int  # how many of the latest tokens can matter
+    rate, dropout = 0.003, 0.4  # the most of each that it trains well with
 
     def empty(self, batch: int) -> Memory:
         raise NotImplementedError
@@ -98,6 +99,8 @@ class Transformer(Network):
 
     Its memory is their keys and values, and which of them exist.
     """
+
+    rate, dropout = 0.001, 0.3
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from tallygram.base.arrays import Array, Ids, Indices, Octets, Singles, slices
 from tallygram.predictors.neural.networks import GAIN, Memory, Shape, network_of
-from tallygram.predictors.predictor import Predictor, Reader, State, Step
+from tallygram.predictors.predictor import Predictor, Reader, ReaderOfOne, State, Step
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import END, START
 
@@ -220,22 +220,15 @@ class NeuralPredictor(Predictor):
         return np.minimum(np.frombuffer(unread, np.uint32), self.size - 1)
 
 
-class _NeuralReader(Reader):
+class _NeuralReader(ReaderOfOne):
     """Each line goes on from the network's memory of the last."""
 
     state_type = _State
+    _model: NeuralPredictor
 
     def __init__(self, model: NeuralPredictor, state: _State) -> None:
         self._model, self._state = model, state
         self.kind, self.batch = model.kind, model.batch
-
-    @property
-    def size(self) -> int:
-        return self._model.size
-
-    @property
-    def order(self) -> int:
-        return self._model.order
 
     @cached_property
     def step(self) -> Step:

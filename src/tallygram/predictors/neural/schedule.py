@@ -5,26 +5,25 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
-from typing import NamedTuple
 
 import numpy as np
 import torch
 import xxhash
 
 from tallygram.base.arrays import Doubles, Ids
-from tallygram.base.errors import OptionError, TallygramError
+from tallygram.base.errors import OptionError, TallygramError, require
 from tallygram.base.progress import track
 from tallygram.predictors.neural import checkpoints
 from tallygram.predictors.neural.learning import Learner
 from tallygram.predictors.neural.networks import Shape
 from tallygram.predictors.neural.predictor import NeuralPredictor
-from tallygram.storage.atomic import FilePath
+from tallygram.storage.atomic import FilePath, check_writable
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import START
 
 _WARM_STEPS, _COOLING = 30, 0.7  # the rate falls to 0 over this share of the run
 _USUAL_TOKENS, _USUAL_PASSES, _MOST_PASSES, _LEAST_STEPS = 6_000_000, 12, 40, 200
-_DROPOUT, _FORGETFUL_PASSES = 0.4, 3  # dropout nears its limit as the text is seen again
+_FORGETFUL_PASSES = 3  # dropout nears its limit as the text is seen again
 _POINTS = 20  # of the curve
 _PATIENCE, _HASTE = 3, 6
 _JUDGED = 2_000, 20_000  # tokens of the held-out text, the fewer for a larger vocabulary
@@ -33,7 +32,8 @@ _JUDGING = 0.1  # the most of the minutes that it may take
 _SAVING = 20  # seconds between checkpoints, at least
 
 
-class Run(NamedTuple):
+@dataclass
+class Run:
     """What the user chose."""
 
     kind: str
@@ -42,7 +42,14 @@ class Run(NamedTuple):
     device: str
     seed: int
     checkpoint: FilePath | None
-    threads: int
+    started: float  # the `time.monotonic` from which the minutes count
+
+    def __post_init__(self) -> None:
+        require(self.minutes is None or 0 < self.minutes < 1e9, "minutes must be more than 0")
+        require(self.seed in range(1 << 63), "seed must be a whole number, 0 or more")
+        self.device = _device_for(self.device)
+        if self.checkpoint is not None:
+            check_writable(self.checkpoint)
 
 
 @dataclass
@@ -54,14 +61,13 @@ class _Progress:
 
 
 def fit(
-    text: Ids, counts: Doubles, held_out: Ids | None, run: Run, started: float
+    text: Ids, counts: Doubles, held_out: Ids | None, run: Run, threads: int
 ) -> NeuralPredictor:
-    """`started` is the `time.monotonic` from which the minutes count."""
-    with _torch_set_for(run):
-        return _Loop(text, counts, held_out, run).finish(started)
+    with _torch_set_to(run.seed, threads):
+        return _Loop(text, counts, held_out, run).finish()
 
 
-def device_for(name: str) -> str:
+def _device_for(name: str) -> str:
     if name == "auto":
         return "cuda" if torch.cuda.is_available() else "cpu"
     try:
@@ -106,23 +112,23 @@ class _Loop:
             self._learner.restore(state["learner"])
             self._progress, self._best = _Progress(**state["progress"]), state["best"]
 
-    def finish(self, started: float) -> NeuralPredictor:
+    def finish(self) -> NeuralPredictor:
         progress = self._progress
-        for _ in track(self._train(started), lambda: self._status, 1, lambda: progress.done):
+        for _ in track(self._train(), lambda: self._status, 1, lambda: progress.done):
             pass
         record = {"passes": round(self._learner.tokens / self._size, 2), "curve": progress.curve}
         record |= {"tune_perplexity": progress.best} if progress.best else {}
         return self._predictor(self._best or self._learner.weights(), record)
 
-    def _train(self, started: float) -> Iterator[None]:
+    def _train(self) -> Iterator[None]:
         """Each step takes its share of the steps or of the minutes, whichever is more."""
         learner, progress, minutes = self._learner, self._progress, self._run.minutes
         last, losses = time.monotonic(), []
-        seconds = max(59.7 * minutes - (last - started), 1e-3) if minutes else math.inf
+        seconds = max(59.7 * minutes - (last - self._run.started), 1e-3) if minutes else math.inf
         saved, since, timed, stepped = last, (last, learner.tokens), 0.0, 0.0
         while progress.done < 1:
             pace = min((learner.steps + 1) / _WARM_STEPS, 1, (1 - progress.done) / _COOLING)
-            dropout = _DROPOUT * -math.expm1(-learner.tokens / self._size / _FORGETFUL_PASSES)
+            dropout = -math.expm1(-learner.tokens / self._size / _FORGETFUL_PASSES)
             losses.append(learner.step(pace, dropout))
             now, before = time.monotonic(), max(timed, stepped)
             timed, stepped, last = timed + (now - last) / seconds, stepped + 1 / self._steps, now
@@ -170,13 +176,13 @@ class _Loop:
 
 
 @contextmanager
-def _torch_set_for(run: Run) -> Iterator[None]:
+def _torch_set_to(seed: int, threads: int) -> Iterator[None]:
     """The caller's own threads and random numbers are left as they were."""
-    threads = torch.get_num_threads()
+    theirs = torch.get_num_threads()
     with torch.random.fork_rng(), torch.enable_grad():
-        torch.manual_seed(run.seed)
-        torch.set_num_threads(run.threads)
+        torch.manual_seed(seed)
+        torch.set_num_threads(threads)
         try:
             yield
         finally:
-            torch.set_num_threads(threads)
+            torch.set_num_threads(theirs)
