@@ -50,15 +50,14 @@ def prefixes(count):
     ],
     ids=str,
 )
-def test_it_finds_what_the_general_search_does(training, compact, monkeypatch):
+def test_it_finds_what_the_general_search_does(training, compact):
     lm = tg.train(lines(0, 4000), **training)
     lm = lm.quantize(12) if compact else lm
-    monkeypatch.setattr("tallygram.tasks.complete.complete_at_once", lambda *_: None)
     choose, answered, texts = random.Random(0), 0, prefixes(60)
     for text in texts:
         k, max_tokens, bos = choose.choice([1, 5, 12]), choose.randint(1, 3), choose.random() < 0.7
         if quick := lm.complete_at_once(text, k, max_tokens, bos=bos):
-            general = lm.complete(text, k, max_tokens, bos=bos)
+            general = lm.complete(text, k, max_tokens, bos=bos, once=True)
             assert [p for _, p in quick] == approx([p for _, p in general], rel=1e-5), text
             untied = 1.001 * general[-1].probability
             assert {t for t, p in quick if p > untied} == {t for t, p in general if p > untied}

@@ -199,15 +199,21 @@ class LanguageModel:
         whole: bool = False,
         bos: bool = True,
         cache: bool = False,
+        once: bool = False,
     ) -> list[Completion]:
         """The k likeliest ways to go on, as (whole text, probability given what was typed).
 
         A half-typed word is finished. A completion ends with the line or after `max_tokens`, by
         default 3. With `whole`, only finished lines count, by default of up to 50 more tokens.
+        `once` suits a single call: it skips a shortcut that first takes seconds to compile.
         """
         if max_tokens is None:
             max_tokens = options.LINE_TOKENS if whole else options.COMPLETION_TOKENS
         require(k >= 1 and max_tokens >= 1, "k and max_tokens must be at least 1")
+        if not (whole or cache or once) and (
+            quick := self.complete_at_once(text, k, max_tokens, bos=bos)
+        ):
+            return quick
         return complete(self._writer, self._after(text, cache), text, k, max_tokens, whole, bos)
 
     def complete_at_once(

@@ -53,10 +53,10 @@ def demo(file: str | None, encoding: str | None, field: str | None) -> None:
     say(["", "Scores (log10) of a sentence, and of its tokens shuffled:"])
     say(f"  {lm.score(text):7.1f}  {text}" for text in (sentence, lm.tokenizer.join(tokens)))
 
-    opening = max((text for text, _ in lm.complete("", 10, 2)), key=len)
+    opening = max((text for text, _ in lm.complete("", 10, 2, once=True)), key=len)
     typed = opening[:-2] if opening[-4:].isascii() and opening[-4:].isalpha() else opening
     say(["", f"Completions of {typed!r}:"])
-    say(f"  {chance:7.1%}  {text}" for text, chance in lm.complete(typed))
+    say(f"  {chance:7.1%}  {text}" for text, chance in lm.complete(typed, once=True))
 
     say(["", "Generated:"])
     say(f"  {lm.generate(max_tokens=30, temperature=0.8, seed=seed)}" for seed in range(5))

@@ -131,7 +131,7 @@ def predict(lm: "LanguageModel", json: bool, **choices: Any) -> None:
 @options.json
 def complete(lm: "LanguageModel", json: bool, **choices: Any) -> None:
     """Print the likeliest ways to go on from a text."""
-    rows = lm.complete(**choices)
+    rows = lm.complete(**choices, once=True)
     if json:
         say([as_json([row._asdict() for row in rows])])
     else:

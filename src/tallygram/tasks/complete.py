@@ -28,8 +28,6 @@ class Completion(NamedTuple):
 def complete(
     writer: Writer, predictor: Predictor, text: str, k: int, max_tokens: int, whole: bool, bos: bool
 ) -> list[Completion]:
-    if not whole and (quick := complete_at_once(writer, predictor, text, k, max_tokens, bos)):
-        return quick
     tokenizer, line, start = writer.tokenizer, text.rpartition("\n")[2], predictor.start(bos)
     typed, openings = tokenizer.prompt_surfaces(line), tokenizer.openings(line)
     roots, kept = _roots(predictor, start, openings), [opening.surfaces for opening in openings]
