@@ -5,6 +5,7 @@ import os
 import pickle
 import re
 import threading
+import time
 from decimal import Decimal
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from conftest import in_new_process
 from test_filter import OUTPUTS, crawl, documents, jsonl, lm, records  # noqa: F401 - fixtures
 
 import tallygram as tg
+from tallygram.base.cluster import cluster_pool
 from tallygram.recipes.filtering import scoring
 
 # ruff: noqa: F811 - the fixtures again
@@ -206,3 +208,39 @@ def test_the_recipe_for_datasets(lm, write, tmp_path):
         found = pq.read_table("scored.parquet")["perplexity"].to_pylist()
         assert found == [*model.perplexity_batch(texts[:-1]), None]
     assert len(pickle.dumps(tg.load("good.lm"))) < 500
+
+
+@pytest.mark.parametrize("cache", ["simplecache", "filecache"])
+def test_a_cached_url_is_still_its_file(lm, cache, tmp_path):
+    (path := tmp_path / "in.txt").write_text("w0 w1\nw2\n")
+    with pytest.raises(tg.TallygramError, match="one of the inputs"):
+        tg.filter(lm, f"{cache}::{path.as_uri()}", path, keep="50%")
+    tg.filter(lm, path, f"{cache}::memory://{cache}/out.txt", max_perplexity=1e9)
+    assert fsspec.filesystem("memory").cat(f"/{cache}/out.txt") == path.read_bytes()
+
+
+def test_parquets_checksums_are_checked(lm, tmp_path):
+    options = {"compression": "none", "write_page_checksum": True}
+    pq.write_table(pa.table({"text": ["red fox"]}), path := tmp_path / "a.parquet", **options)
+    path.write_bytes(path.read_bytes().replace(b"fox", b"fax"))
+    with pytest.raises(tg.TallygramError, match="damaged"):
+        tg.filter(lm, path, tmp_path / "b.parquet")
+
+
+def slow_or_bad(path):
+    if path is None:
+        time.sleep(0.2)
+        raise tg.TallygramError("bad record")
+    time.sleep(1)
+    path.touch()
+
+
+def test_a_failed_run_leaves_no_task_running_on_the_cluster(tmp_path):
+    distributed = pytest.importorskip("distributed")
+
+    with distributed.Client(
+        processes=False, threads_per_worker=2, dashboard_address=None
+    ) as client:
+        with pytest.raises(tg.TallygramError), cluster_pool(client) as workers:
+            workers.run(slow_or_bad, [None, tmp_path / "late"])
+        assert (tmp_path / "late").exists()

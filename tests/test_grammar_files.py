@@ -232,3 +232,10 @@ def test_the_commands_say_what_was_expected(run, write):
     rows = json.loads(run("score", path, "--explain", "--json", stdin="café\n").out)["tokens"]
     assert rows[0]["expected"] == ["open", "shut"]
     assert "needs a grammar" in run("parse", write(A), "red fox").err
+
+
+def test_javas_name_for_jis_and_a_backslash_in_a_tag(write):
+    text = "#JSGF V1.0 JIS ja;\npublic <a> = はい {C:\\dir\\}};"
+    assert tg.parse(write(text.encode("iso2022_jp"), "a.jsgf"), "はい").roles == [
+        ("C:\\dir}", "はい")
+    ]

@@ -260,3 +260,24 @@ def test_compare(run, write):
     shown = run(*command[:-2], "--gold", write("麦克风 很 好", "gold.txt"), "--plot", "c.png").out
     assert "char cuts 麦克风 as 麦 克 风" in shown
     assert write("").with_name("c.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_words_that_end_in_a_suffix_keep_their_spaces(write):
+    pytest.importorskip("tokenizers")
+    tokens = ["a", "b", "a</w>", "b</w>", "ab</w>"]
+    model = {"vocab": {t: i for i, t in enumerate(tokens)}, "merges": [["a", "b</w>"]]}
+    document = {
+        "version": "1.0",
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "Whitespace"},
+        "decoder": {"type": "BPEDecoder", "suffix": "</w>"},
+        "model": {"type": "BPE", "end_of_word_suffix": "</w>", **model},
+    }
+    lm = tg.train(["ab ba ab"] * 5, tokenizer=write(json.dumps(document), "tokenizer.json"))
+    for prompt in ("", "ab", "ab "):
+        assert lm.generate(prompt, temperature=0).rstrip() == "ab ba ab"
+        assert lm.complete(prompt, 1, whole=True)[0].text.rstrip() == "ab ba ab"
+
+    document["model"] = {"type": "WordLevel", "vocab": {"ab": 0}, "unk_token": "?"}
+    with pytest.raises(tg.TallygramError, match="tokenizer"):
+        tg.train(["ab ba"], tokenizer=write(json.dumps(document), "tokenizer.json"))

@@ -61,3 +61,10 @@ def test_kernels_run_with_no_folder_to_cache_them_in(tmp_path, write):
     shutil.rmtree(tmp_path / "tallygram" / "__pycache__")
     blocked = str(write("", "tallygram/__pycache__"))
     assert ask_a_copy(tmp_path, 1, HOME=blocked, XDG_CACHE_HOME=blocked) == ["1", "0"]
+
+
+def test_a_damaged_cache_is_made_again(tmp_path):
+    ask_a_copy(tmp_path, 1)
+    for index in tmp_path.rglob("*.nbi"):
+        index.write_bytes(b"")
+    assert [ask_a_copy(tmp_path, 1) for _ in range(2)] == [["1", "0"], ["1", "1"]]

@@ -3,7 +3,7 @@
 import os
 import pickle
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future
+from concurrent.futures import CancelledError, Executor, Future
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,7 +34,7 @@ class ClusterWorkers(Workers):
 
 @contextmanager
 def cluster_pool(cluster: Cluster) -> Iterator[ClusterWorkers]:
-    """A client that is given stays open. Unfinished tasks are cancelled at the end."""
+    """A client that is given stays open. An error waits for running tasks; Ctrl-C does not."""
     distributed = optional("distributed", "cluster")
     with ExitStack() as stack:
         try:
@@ -53,7 +53,13 @@ def cluster_pool(cluster: Cluster) -> Iterator[ClusterWorkers]:
         executor = _Opaque(client.get_executor(pure=False))
         stack.callback(executor.inner.shutdown, wait=False)
         least = min(filter(None, limits), default=None)
-        yield ClusterWorkers(executor, sum(threads), client, max(threads), least)
+        try:
+            yield ClusterWorkers(executor, sum(threads), client, max(threads), least)
+        except CancelledError as error:
+            raise TallygramError(f"the Dask scheduler at {cluster} went away; run again") from error
+        except Exception:
+            executor.inner.shutdown()  # Dask cannot stop a task, which might write over a later run
+            raise
 
 
 class _Opaque(Executor):

@@ -7,8 +7,10 @@ the output arrays. Each has one signature, and is compiled when first called.
 import re
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any, TypeVar, cast
 
 from numba import config, njit, typeof, types
@@ -30,7 +32,7 @@ def kernel(function: Function, nogil: bool = True) -> Function:
         compiled = njit(function, cache=True, nogil=nogil, **_OPTIONS)
     except RuntimeError:  # no cache folder can be written
         return cast(Function, njit(function, nogil=nogil, **_OPTIONS))
-    _load_without_the_compiler(compiled)
+    _adapt_cache(compiled)
     return cast(Function, compiled)
 
 
@@ -56,14 +58,30 @@ def bound(
     return partial(compiled, *fixed)
 
 
-def _load_without_the_compiler(compiled: Any) -> None:
+def _adapt_cache(compiled: Any) -> None:
     """Before it reads its cache Numba imports its compiler: a third of a short command's time.
 
-    Kernels that never allocate need none of it. A Numba that lacks these names is left as it is.
+    Kernels that never allocate need none of it. Nor is a damaged cache, or a full disk, any reason
+    to fail. A Numba that lacks these names is left as it is.
     """
-    store = getattr(compiled, "_cache", None)
-    if store is not None and hasattr(store, "_load_overload"):
-        store.load_overload = store._load_overload
+    store: Any = getattr(compiled, "_cache", None)
+    if not hasattr(store, "_load_overload"):
+        return
+    write = store.save_overload
+
+    def load(*key: object) -> Any:
+        try:
+            return store._load_overload(*key)
+        except Exception:  # unpickling can raise anything
+            with suppress(OSError):
+                store.flush()
+            return None
+
+    def save(*entry: object) -> None:
+        with suppress(OSError, EOFError, UnpicklingError):
+            write(*entry)
+
+    store.load_overload, store.save_overload = load, save
 
 
 @cache

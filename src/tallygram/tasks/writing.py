@@ -54,9 +54,9 @@ class Writer:
     def continued(self, text: str, typed: list[bytes], endings: Iterable[list[bytes]]) -> list[str]:
         """For each list of tokens: the text as it was typed, then what they spell past `typed`."""
         join = self.tokenizer.join
-        known = len(join(typed))
-        # A tokenizer may have dropped the last blank, or may put one before a first word.
+        # A tokenizer may drop the last blank or add one, and may put one before a first word.
         spare = "" if text[-1:].strip(BLANKS) else " "
+        known = len(join(typed) if spare else join(typed).removesuffix(" "))
         return [text + join(tokens)[known:].removeprefix(spare) for tokens in endings]
 
     def surfaces(self, ids: Iterable[int]) -> list[bytes]:

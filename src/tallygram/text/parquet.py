@@ -82,7 +82,11 @@ def open_table(path: FilePath, field: str | None, whole: bool) -> Iterator[Table
             content.writelines(file.chunks())
         with _damage_to(name):
             opener = partial(
-                parquet.ParquetFile, content, buffer_size=BLOCK_BYTES, pre_buffer=False
+                parquet.ParquetFile,
+                content,
+                buffer_size=BLOCK_BYTES,
+                pre_buffer=False,
+                page_checksum_verification=True,
             )
             opened = _with_exact_times(opener, name) if whole else opener()
         yield Table(opened, name, _keys_of(field or "text", opened.schema_arrow, name), whole)

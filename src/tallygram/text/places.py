@@ -190,7 +190,10 @@ def place_of(name: FilePath) -> Place:
     fsspec = optional("fsspec", "data")
     with _failing_as(_public(name)):
         system, path = fsspec.url_to_fs(name)
-    return place_of(path) if "file" in system.protocol else Remote(_public(name), path, system)
+    while isinstance(system, optional("fsspec.implementations.cached", "data").CachingFileSystem):
+        system = system.fs  # a copy is made anyway, and a cache would hide which file this is
+    local = isinstance(system, optional("fsspec.implementations.local", "data").LocalFileSystem)
+    return place_of(path) if local else Remote(_public(name), path, system)
 
 
 def places_of(pattern: FilePath) -> list[Place]:

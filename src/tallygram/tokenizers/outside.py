@@ -1,12 +1,14 @@
 """Other people's tokenizers, run by their own libraries. Special tokens in a text are just text."""
 
 import re
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from tallygram.base.arrays import Ids
+from tallygram.base.errors import TallygramError, excerpt
 from tallygram.base.extras import optional
 from tallygram.tokenizers.codec import BYTE_LETTERS, Codec
 
@@ -101,15 +103,24 @@ class HuggingFaceCodec(Codec):
                 return name.translate(_LETTER_BYTES).encode("latin-1")
             if "ByteFallback" in self._decoder and (byte := _BYTE_PIECE.fullmatch(name)):
                 return bytes.fromhex(byte[1])
+            if "BPEDecoder" in self._decoder:  # a word's last token brings the space after it
+                return self.decode([plain, i, plain])[opening:-opening].encode()
             return self.decode([plain, i])[opening:].encode()
 
         return [surface(i, name) for i, name in enumerate(self.names)]
 
     def encode(self, text: bytes) -> Ids:
-        return np.array(self._library.encode(text.decode(), **self._options).ids, np.uint32)
+        return np.array(self._encoded(self._library.encode, text.decode()).ids, np.uint32)
 
     def encode_each(self, texts: list[str]) -> list[list[int]]:
-        return [encoding.ids for encoding in self._library.encode_batch(texts, **self._options)]
+        return [encoding.ids for encoding in self._encoded(self._library.encode_batch, texts)]
+
+    def _encoded(self, encode: Callable[..., Any], text: str | list[str]) -> Any:
+        try:
+            return encode(text, **self._options)
+        except Exception as error:  # the library raises bare exceptions
+            cause = excerpt(str(error), 200)
+            raise TallygramError(f"the tokenizer cannot encode this text: {cause}") from error
 
     def decode(self, ids: list[int]) -> str:
         return self._library.decode(ids, skip_special_tokens=False)

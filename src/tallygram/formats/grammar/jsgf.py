@@ -11,7 +11,7 @@ from tallygram.formats.grammar.source import Lexeme, Source
 MAX_NESTING = 100  # brackets inside each other
 
 _CLOSERS = {"(": ")", "[": "]"}
-_ESCAPE = re.compile(r"\\(.)", re.DOTALL)
+_ESCAPE = re.compile(r'\\([\\{}"])')
 _LEXEME = re.compile(
     r"""\s+ | //[^\n]* | /\*.*?\*/ | \#(?i:JSGF)\b[^;\n]*;?
     | (?P<mark> [;=|*+()\[\]] )

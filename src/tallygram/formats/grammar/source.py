@@ -77,6 +77,7 @@ def _declared(data: bytearray, name: str) -> str | None:
     if not (header := _HEADER.match(data)):
         return None
     encoding = header[1].decode(errors="replace")
+    encoding = "iso2022_jp" if encoding.upper() == "JIS" else encoding  # Java's name for it
     try:
         readable = "#".encode(encoding) == b"#"
     except (LookupError, ValueError):

@@ -31,6 +31,10 @@ def lay_out(patterns: Sequence[FilePath], output: FilePath, others: Iterable[Fil
         target.path != "-" or not sys.stdout.isatty(),
         "documents are not written to a terminal; name a file with -o, or use a pipe",
     )
+    require(
+        not (isinstance(target, Remote) and set(target.path) & set("*?[")),
+        "the output's URL must have no *, ? or [, which stores read as a pattern",
+    )
     many = len(inputs) > 1 or "*" in os.fspath(patterns[0])
     named = target.is_stream or target.stamp() or plain_suffix(target.name) in _FILE_SUFFIXES
     if name.endswith(("/", os.sep)) or target.is_folder() or (many and not named):
