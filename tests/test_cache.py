@@ -48,7 +48,7 @@ def test_a_file_or_a_record_is_a_document(lm, write, run):
     expected = lm.score_batch(TOPICAL, cache=True)
     for flags in ([], ["--explain"]):
         shown = run("score", "m.lm", one, "--cache", *flags).lines
-        assert [float(line.split()[0]) for line in shown][:2] == approx(expected[:2], abs=1e-4)
+        assert [float(line.split()[0]) for line in shown] == approx(expected, abs=1e-4)
 
 
 def test_a_long_file_is_one_document_whatever_the_blocks(write):

@@ -1,6 +1,7 @@
 import json
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -152,6 +153,42 @@ def test_the_schedule_fits_the_minutes(monkeypatch):
     assert 115 <= len(paces) <= 120 and max(paces) == 1 and paces[-1] < 0.02
 
 
+def test_slow_reading_leaves_half_the_minutes(monkeypatch):
+    ticks, step = [], learning.Learner.step
+    monkeypatch.setattr(learning.Learner, "step", lambda *given: ticks.append(1) or step(*given))
+    monkeypatch.setattr(schedule.time, "monotonic", lambda: len(ticks))
+    tg.train((ticks.append(1) or line for line in TRAIN), kind="lstm", minutes=1, threads=1)
+    assert len(ticks) - len(TRAIN) == approx(30, abs=1)
+
+
+def test_the_callers_settings_of_torch_do_not_matter(brief):
+    def answers_of(lm):
+        return lm.score(TEST[0]), lm.predict("a0")[0][1], lm.advance(lm.start(), "a0")[0]
+
+    plain = tg.train(TEST, kind="lstm", seed=2**40, threads=1)
+    torch.set_default_dtype(torch.float64)
+    try:
+        with torch.inference_mode():
+            lm = tg.train(TEST, kind="lstm", seed=np.int64(2**40), threads=1)
+        with torch.autocast("cpu", torch.bfloat16):
+            answers = answers_of(lm)
+    finally:
+        torch.set_default_dtype(torch.float32)
+    assert answers == approx(answers_of(plain), abs=1e-5)
+
+
+def test_threads_may_share_states(lstm):
+    states = [lstm.advance(lstm.start(), "a0")[1] for _ in range(2000)]
+    with ThreadPoolExecutor(4) as pool:
+        rows = list(pool.map(lambda _: [lstm.advance(s, "b0")[0] for s in states], range(4)))
+    assert np.ptp(rows) < 1e-5
+
+
+def test_a_chart_cannot_replace_the_model(run, write):
+    result = run("train", write("a b"), "--kind", "lstm", "-o", "m.png", "--plot", "m.png")
+    assert "another name" in result.err
+
+
 def test_held_out_text_stops_it_at_its_best():
     other = [line[:-1] + str((int(line[-1]) + 1) % 4) for line in TEST]
     lm = tg.train(TRAIN, kind="feedforward", tokenizer="space", tune=other, threads=1)
@@ -201,6 +238,7 @@ def test_embeddings(lstm, run, tmp_path):
     ("options", "message"),
     [
         ({"kind": "lstm", "minutes": 0}, "minutes must be"),
+        ({"kind": "lstm", "seed": 0.5}, "seed must be"),
         ({"kind": "lstm", "device": "abacus"}, "cannot be used here"),
         ({"kind": "lstm", "smoothing": "katz"}, "takes no smoothing"),
         ({"kind": "lstm", "arpa": True}, "ARPA cannot"),

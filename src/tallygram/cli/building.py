@@ -67,6 +67,7 @@ def train(corpus: "Corpus", output: str, plot: str | None, **choices: Any) -> No
         from tallygram.recipes.charts import check_chart
 
         require(choices["kind"] in NETWORKS, "--plot draws the curve of a neural kind")
+        require(Path(plot).resolve() != Path(output).resolve(), "give --plot another name than -o")
         check_chart(plot)
         check_output(plot, inputs)
     with tallygram.progress():

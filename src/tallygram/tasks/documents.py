@@ -56,9 +56,8 @@ def in_turn(
         for number, text in enumerate(block, block.first):
             if cache and (number == 1 or block.records):
                 predictor = model.reader
-            yield predictor, text
-            predictor = (
-                predictor.after(tokenizer.sentences(text.encode(), eos).ids, bos)
-                if cache
-                else model
-            )
+            if cache and len(ids := tokenizer.sentences(text.encode(), eos).ids):
+                yield predictor, text
+                predictor = predictor.after(ids, bos)
+            else:  # a blank line is no part of its document
+                yield model, text

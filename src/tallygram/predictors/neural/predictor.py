@@ -101,7 +101,9 @@ class NeuralPredictor(Predictor):
             score = self._unigrams[token]
             if state:
                 _, output, total = self._ready(state)
-                score = (self._table[token] @ output + self._biases[token] - total) * _TO_LOG10
+                score = (
+                    (self._table[token] * output).sum() + self._biases[token] - total
+                ) * _TO_LOG10
             return float(score), 1, self.follow(state, np.array([token], np.uint32))
 
         return step
@@ -121,7 +123,7 @@ class NeuralPredictor(Predictor):
             return self._unigrams.numpy().copy()
         scores, own._scores = own._scores, None
         if scores is None:
-            scores = self._distributions([own], [self._ready(own, False)[:2]])[0]
+            scores = self._distributions([own], [self._run(own)])[0]
         return scores
 
     def prepare(self, states: list[State]) -> None:
@@ -173,7 +175,7 @@ class NeuralPredictor(Predictor):
         memory = memory or self._network.empty(len(inputs))
         words = torch.from_numpy(np.where(inputs == START, END, inputs).astype(np.int64))
         for part in slices(inputs.shape[1], _STRETCH):
-            with torch.no_grad():
+            with torch.no_grad(), _exactly():
                 outputs, memory = self._network(self._table[words[:, part]] * GAIN, memory)
             yield part, outputs, memory
 
@@ -191,29 +193,38 @@ class NeuralPredictor(Predictor):
             words = torch.from_numpy(targets[:, part][chosen].astype(np.int64))
             vectors, found = outputs[torch.from_numpy(chosen)], torch.empty(len(words))
             for some in slices(len(words), max(_SCORES // self.size, 32)):
-                every = torch.addmm(self._biases, vectors[some], self._table.T).log_softmax(1)
+                every = self._logits(vectors[some]).log_softmax(1)
                 found[some] = every.gather(1, words[some, None])[:, 0]
             scores[:, part][chosen] = found.numpy() * _TO_LOG10
         return scores, after
 
-    def _ready(self, state: _State, total: bool = True) -> tuple[Memory, Tensor, float]:
+    def _ready(self, state: _State) -> tuple[Memory, Tensor, float]:
+        """Threads may share a state, so its `_read` is only ever set whole."""
         if state._read is None:
-            stretches = self._outputs(self._ids(state.unread)[None], state.before)
-            ((_, outputs, memory),) = deque(stretches, maxlen=1)
-            state._read = memory, outputs[0, -1], math.nan
-        if total and math.isnan(state._read[2]):
-            self._distributions([state], [state._read[:2]])
+            self._distributions([state], [self._run(state)])
+        assert state._read is not None
         return state._read
+
+    def _run(self, state: _State) -> tuple[Memory, Tensor]:
+        if state._read is not None:
+            return state._read[:2]
+        stretches = self._outputs(self._ids(state.unread)[None], state.before)
+        ((_, outputs, memory),) = deque(stretches, maxlen=1)
+        return memory, outputs[0, -1]
 
     def _distributions(self, states: list[_State], results: list[tuple[Memory, Tensor]]) -> Singles:
         """Given the network's memory and output for each state, which it keeps with its total."""
         outputs = torch.stack([output for _, output in results])
-        logits = torch.addmm(self._biases, outputs, self._table.T)
+        logits = self._logits(outputs)
         scores = logits.log_softmax(1).numpy()
         totals = (logits.numpy()[:, END] - scores[:, END]).tolist()
         for state, result, total in zip(states, results, totals, strict=True):
             state._read = *result, total
         return scores * np.float32(_TO_LOG10)
+
+    def _logits(self, outputs: Tensor) -> Tensor:
+        with _exactly():
+            return torch.addmm(self._biases, outputs, self._table.T)
 
     def _ids(self, unread: bytes) -> Ids:
         """Those of another model's state are at least within the vocabulary."""
@@ -269,6 +280,11 @@ class _NeuralReader(ReaderOfOne):
     @property
     def _ended(self) -> bool:
         return self._state.unread == np.uint32(END).tobytes()
+
+
+def _exactly() -> torch.autocast:
+    """Whatever lower precision the caller has set for its own models."""
+    return torch.autocast("cpu", enabled=False)
 
 
 def _groups(lengths: Indices) -> Iterator[Indices]:

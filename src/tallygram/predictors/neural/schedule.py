@@ -46,8 +46,9 @@ class Run:
 
     def __post_init__(self) -> None:
         require(self.minutes is None or 0 < self.minutes < 1e9, "minutes must be more than 0")
-        require(self.seed in range(1 << 63), "seed must be a whole number, 0 or more")
-        self.device = _device_for(self.device)
+        whole = isinstance(self.seed, int | np.integer) and 0 <= int(self.seed) < 1 << 63
+        require(whole, "seed must be a whole number, 0 or more")
+        self.seed, self.device = int(self.seed), _device_for(self.device)
         if self.checkpoint is not None:
             check_writable(self.checkpoint)
 
@@ -79,7 +80,7 @@ def _device_for(name: str) -> str:
 
 def _sizes(run: Run, tokens: int) -> tuple[Shape, int, int]:
     """The network, and the lanes and time of a batch."""
-    fast = run.device != "cpu"
+    fast = torch.device(run.device).type != "cpu"
     width = 64 if tokens < 30_000 else 128 if tokens < 300_000 else 256
     width *= 2 if fast and tokens > 3_000_000 else 1
     layers = {"transformer": 6 if width > 256 else 2, "lstm": 2 if width > 256 else 1}
@@ -124,7 +125,9 @@ class _Loop:
         """Each step takes its share of the steps or of the minutes, whichever is more."""
         learner, progress, minutes = self._learner, self._progress, self._run.minutes
         last, losses = time.monotonic(), []
-        seconds = max(59.7 * minutes - (last - self._run.started), 1e-3) if minutes else math.inf
+        seconds = (
+            max(59.7 * minutes - (last - self._run.started), 30 * minutes) if minutes else math.inf
+        )
         saved, since, timed, stepped = last, (last, learner.tokens), 0.0, 0.0
         while progress.done < 1:
             pace = min((learner.steps + 1) / _WARM_STEPS, 1, (1 - progress.done) / _COOLING)
@@ -177,12 +180,14 @@ class _Loop:
 
 @contextmanager
 def _torch_set_to(seed: int, threads: int) -> Iterator[None]:
-    """The caller's own threads and random numbers are left as they were."""
-    theirs = torch.get_num_threads()
-    with torch.random.fork_rng(), torch.enable_grad():
+    """The caller's own settings and random numbers are left as they were."""
+    theirs, dtype = torch.get_num_threads(), torch.get_default_dtype()
+    with torch.random.fork_rng(), torch.inference_mode(False), torch.enable_grad():
+        torch.set_default_dtype(torch.float32)
         torch.manual_seed(seed)
         torch.set_num_threads(threads)
         try:
             yield
         finally:
             torch.set_num_threads(theirs)
+            torch.set_default_dtype(dtype)
