@@ -17,6 +17,7 @@ Singles = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
 
+LOG10_E = math.log10(math.e)
 NARROW = 1 << 32  # indices below this take four bytes
 
 
@@ -84,7 +85,7 @@ def log10(values: Array) -> Singles:
     logs = values.astype(np.float32)
     with np.errstate(divide="ignore"):
         np.log(logs, out=logs)
-    logs *= np.float32(np.log10(np.e))
+    logs *= np.float32(LOG10_E)
     return logs
 
 

@@ -14,6 +14,7 @@ from typing import Any, Self
 import numpy as np
 
 from tallygram.base.arrays import (
+    LOG10_E,
     Array,
     Doubles,
     Ids,
@@ -146,6 +147,11 @@ class MixturePredictor(Predictor):
 
         return step
 
+    def after_token(self, state: State, token: int) -> State:
+        return _joined(
+            [p.predictor.after_token(own, int(p.ids[token])) for p, own in self._in(state)]
+        )
+
     def follow(self, state: State, ids: Ids) -> State:
         return _joined([part.predictor.follow(own, part.ids[ids]) for part, own in self._in(state)])
 
@@ -154,7 +160,7 @@ class MixturePredictor(Predictor):
 
     def distribution(self, state: State) -> Singles:
         with np.errstate(divide="ignore"):
-            return (np.log(self.chances(state)) * np.log10(np.e)).astype(np.float32)
+            return (np.log(self.chances(state)) * LOG10_E).astype(np.float32)
 
     def chances(self, state: State) -> Array:
         total = np.zeros(self.size)

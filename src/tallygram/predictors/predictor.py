@@ -92,8 +92,6 @@ class Predictor(ABC):
 
     def after_token(self, state: State, token: int) -> State:
         """`advance` without the score, which may be most of its cost."""
-        if self.batch > 1:
-            return self.follow(state, np.array([token], np.uint32))
         return self.step(state, token)[2]
 
     def follow(self, state: State, ids: Ids) -> State:

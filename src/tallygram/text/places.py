@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from tallygram.base.errors import TallygramError
 from tallygram.base.extras import optional
-from tallygram.storage.atomic import FilePath, replacing
+from tallygram.storage.atomic import FilePath, is_stream, replacing
 from tallygram.text.files import expand
 
 _URL = re.compile(r"[A-Za-z][\w+:.-]+://")
@@ -41,8 +41,7 @@ class Place:
 
     @property
     def is_stream(self) -> bool:
-        path = Path(self.path)
-        return self.path == "-" or (path.exists() and not (path.is_file() or path.is_dir()))
+        return self.path == "-" or is_stream(Path(self.path))
 
     def is_folder(self) -> bool:
         return self.path != "-" and Path(self.path).is_dir()

@@ -1,11 +1,10 @@
 """The parser's memory: it grows as needed, and keeps the columns that the next text shares."""
 
-import math
 import threading
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Doubles, Indices
+from tallygram.base.arrays import LOG10_E, Array, Doubles, Indices
 from tallygram.base.errors import TallygramError
 from tallygram.predictors.grammar.earley import (
     BUCKETS,
@@ -23,7 +22,6 @@ from tallygram.predictors.grammar.tables import Layout
 
 MAX_TOKENS = 500  # of a sentence, </s> apart
 MAX_ITEMS = 1 << 23
-LOG10_E = math.log10(math.e)
 
 
 def require_short(length: int, limit: int = MAX_TOKENS, unit: str = "tokens") -> None:

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import NamedTuple
 
+from tallygram.base.arrays import LOG10_E
 from tallygram.predictors.grammar.analysis import best_empty
-from tallygram.predictors.grammar.chart import LOG10_E, Chart
+from tallygram.predictors.grammar.chart import Chart
 from tallygram.predictors.grammar.earley import FIRST_EDGE, NOTHING
 from tallygram.predictors.grammar.rules import TOP, Rules
 from tallygram.predictors.grammar.tables import Layout

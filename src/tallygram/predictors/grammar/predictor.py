@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from tallygram.base.arrays import Doubles, Ids, Indices, Octets, Singles
-from tallygram.predictors.grammar.chart import LOG10_E, MAX_TOKENS, Chart, require_short
+from tallygram.base.arrays import LOG10_E, Doubles, Ids, Indices, Octets, Singles
+from tallygram.predictors.grammar.chart import MAX_TOKENS, Chart, require_short
 from tallygram.predictors.grammar.derivation import BestParser
 from tallygram.predictors.grammar.fragments import of_fragments
 from tallygram.predictors.grammar.rules import Rules

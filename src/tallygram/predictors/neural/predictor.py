@@ -13,13 +13,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from tallygram.base.arrays import Array, Ids, Indices, Octets, Singles, slices
+from tallygram.base.arrays import LOG10_E, Array, Ids, Indices, Octets, Singles, slices
 from tallygram.predictors.neural.networks import GAIN, Memory, Shape, network_of
 from tallygram.predictors.predictor import Predictor, Reader, ReaderOfOne, State, Step
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.lookup import END, START
 
-_TO_LOG10 = math.log10(math.e)
 _STRETCH, _BATCH = 256, 4096  # tokens
 _SCORES = 1 << 21  # at a time
 _STATES = 48  # that a search asks about together
@@ -37,9 +36,7 @@ class _State:
     def __init__(self, inputs: bytes = b"", before: Memory | None = None, unread: bytes = b""):
         self.inputs, self.before, self.unread = inputs, before, unread
         self._read: tuple[Memory, Tensor, float] | None = None  # its memory, output and log total
-        self._scores: Singles | None = (
-            None  # its distribution, from `prepare` until it is asked for
-        )
+        self._scores: Singles | None = None  # from `prepare`, until `distribution` takes them
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _State) and self.inputs == other.inputs
@@ -65,7 +62,7 @@ class NeuralPredictor(Predictor):
             name: torch.tensor(np.asarray(array, np.float32)) for name, array in weights.items()
         }
         self._table, self._biases = tensors.pop("embeddings"), tensors.pop("biases")
-        self._unigrams = tensors.pop("unigrams") * _TO_LOG10  # for a token with no context
+        self._unigrams = tensors.pop("unigrams") * LOG10_E  # for a token with no context
         self._biases[START] = self._unigrams[START] = -math.inf
         fits = self._table.shape == (len(self._biases), shape.width)
         if not fits or self._unigrams.shape != self._biases.shape:
@@ -103,10 +100,13 @@ class NeuralPredictor(Predictor):
                 _, output, total = self._ready(state)
                 score = (
                     (self._table[token] * output).sum() + self._biases[token] - total
-                ) * _TO_LOG10
-            return float(score), 1, self.follow(state, np.array([token], np.uint32))
+                ) * LOG10_E
+            return float(score), 1, self.after_token(state, token)
 
         return step
+
+    def after_token(self, state: State, token: int) -> State:
+        return self.follow(state, np.array([token], np.uint32))
 
     def follow(self, state: State, ids: Ids) -> State:
         old, more = self.checked(state), np.where(ids == START, np.uint32(END), ids).tobytes()
@@ -145,9 +145,8 @@ class NeuralPredictor(Predictor):
         for group in _groups(lasts - firsts):
             places = firsts[group, None] + np.arange((lasts - firsts)[group].max())
             real, places = places < lasts[group, None], np.minimum(places, len(ids) - 2)
-            scores[places[real] + 1] = self._scores(ids[places], ids[places + 1], real, None)[0][
-                real
-            ]
+            found, _ = self._scores(ids[places], ids[places + 1], real, None)
+            scores[places[real] + 1] = found[real]
         return scores, np.ones(len(ids), np.uint8)
 
     def describe(self) -> Tree:
@@ -195,7 +194,7 @@ class NeuralPredictor(Predictor):
             for some in slices(len(words), max(_SCORES // self.size, 32)):
                 every = self._logits(vectors[some]).log_softmax(1)
                 found[some] = every.gather(1, words[some, None])[:, 0]
-            scores[:, part][chosen] = found.numpy() * _TO_LOG10
+            scores[:, part][chosen] = found.numpy() * LOG10_E
         return scores, after
 
     def _ready(self, state: _State) -> tuple[Memory, Tensor, float]:
@@ -220,7 +219,7 @@ class NeuralPredictor(Predictor):
         totals = (logits.numpy()[:, END] - scores[:, END]).tolist()
         for state, result, total in zip(states, results, totals, strict=True):
             state._read = *result, total
-        return scores * np.float32(_TO_LOG10)
+        return scores * np.float32(LOG10_E)
 
     def _logits(self, outputs: Tensor) -> Tensor:
         with _exactly():
@@ -247,6 +246,9 @@ class _NeuralReader(ReaderOfOne):
 
     def start(self, bos: bool = True) -> State:
         return self.follow(self._state, np.array([START] * (bos and not self._ended), np.uint32))
+
+    def after_token(self, state: State, token: int) -> State:
+        return self._model.after_token(state, token)
 
     def follow(self, state: State, ids: Ids) -> State:
         return self._model.follow(state, ids)
