@@ -10,6 +10,7 @@ from pytest import approx
 import tallygram as tg
 
 MARKS = ['"', "'", ",", ".", "(", ")", "-", "是", "它", "cats", "café", "<", "3.5", "<unk>"]
+MARKS += ["...", "--", "w1's", "w2-w0", "ส", "สั"]
 
 
 def lines(seed, count):

@@ -40,6 +40,7 @@ def test_word_splits(text, tokens):
         'He said, "It\'s $3.50 (or so)!" and/or left...',
         "今天不下雨。他说：“好！”用iPhone吧",
         "The dogs' bowl, 'tis said: 50% off?",
+        "At 10:30, see www.baidu.com or a@b.org. Then: 5 + 3 in C++ or C# and #tag",
     ],
 )
 def test_words_are_joined_as_they_were_written(text):

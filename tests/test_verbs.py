@@ -126,6 +126,23 @@ def test_complete_keeps_what_was_typed():
     ]
 
 
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("tokenizer", ["word", "space", "char", "byte", "bpe", "jieba"])
+def test_every_prefix_of_a_line_completes_to_it(tokenizer, once):
+    lines = ["I don't know", "the drawing-room--yes...", "pay $3.50 at 10:30", "www.baidu.com"]
+    lines += ["wi-fi密码", "c++教程", "snake_case", "สวัสดีครับ", "ok 👍🏽", "l'été"]
+    lines += ["中华人民共和国最高人民法院关于审理民间借贷案件适用法律若干问题的规定"]
+    for line in lines:
+        lm = tg.train([line] * 20, tokenizer=tokenizer, order=9)
+        written = lm.generate("", 200, temperature=0).lstrip()
+        assert written == line or tokenizer == "jieba"
+        for end in range(1, len(line)) if written == line else ():
+            assert lm.complete(line[:end], 1, 200, whole=True)[0].text == line, line[:end]
+            short = lm.complete(line[:end], 1, once=once)[0].text
+            assert line.startswith(short)
+            assert len(short) > end or tokenizer == "byte"
+
+
 @pytest.mark.parametrize("whole", [False, True])
 @pytest.mark.parametrize("typed", ["", "w3 ", "w0 w1"])
 def test_complete_is_the_brute_force_top_k(lm, typed, whole):

@@ -55,13 +55,24 @@ def _bigrams(trie: Trie, places: Ids) -> Indices:
 
 
 @inline
-def narrow(
-    pins: int, trie: Array, state: bytes, prefix: Octets, spelling: Octets, offsets: Ids
-) -> bool:
-    """Get ready for `best_within`. False if no word with the prefix can follow the state."""
+def select(pins: int, prefix: Octets, longer: bool, spelling: Octets, offsets: Ids) -> bool:
+    """Get ready for `narrow`. Whether any word has the prefix, and if asked, is `longer` too."""
     alphabetical, span = pinned(pins, _ALPHABETICAL, np.uint32), pinned(pins, _CURRENT, _RANGE)[0]
     span.first = _places_before(prefix, False, spelling, offsets, alphabetical)
     span.last = _places_before(prefix, True, spelling, offsets, alphabetical)
+    place = span.first
+    while place < span.last:
+        word = alphabetical[place]
+        if word > END and offsets[word + 1] - offsets[word] >= len(prefix) + longer:
+            break
+        place += 1
+    return bool(place < span.last)
+
+
+@inline
+def narrow(pins: int, trie: Array, state: bytes) -> bool:
+    """Get ready for `best_within`. False if no word with the prefix can follow the state."""
+    span = pinned(pins, _CURRENT, _RANGE)[0]
     _list_successors(pins, trie, state, span)
 
     unigrams, sums = pinned(pins, _UNIGRAMS, np.float64), pinned(pins, _SUMS, np.float64)

@@ -29,15 +29,17 @@ def complete(
     writer: Writer, predictor: Predictor, text: str, k: int, max_tokens: int, whole: bool, bos: bool
 ) -> list[Completion]:
     tokenizer, line, start = writer.tokenizer, text.rpartition("\n")[2], predictor.start(bos)
-    typed, openings = tokenizer.prompt_surfaces(line), tokenizer.openings(line)
-    roots, kept = _roots(predictor, start, openings), [opening.surfaces for opening in openings]
-    if not roots:
-        state = predictor.follow(start, tokenizer.prompt_ids(line))
-        roots, kept = [(Path(0.0, (), state, b""), None)], [typed]
+    openings = tokenizer.openings(line)
+    if roots := _roots(predictor, start, openings):
+        readings = [(lasting(opening.surfaces), opening.begun) for opening in openings]
+    else:
+        roots = [(Path(0.0, (), predictor.follow(start, tokenizer.prompt_ids(line)), b""), None)]
+        readings = [(lasting(tokenizer.prompt_surfaces(line)), b"")]
 
     found: list[tuple[Completion, Path]] = []
     for path in Search(predictor, writer, k, max_tokens, whole).run(roots):
-        [spelled] = writer.continued(text, typed, [kept[path.opening] + writer.surfaces(path.ids)])
+        kept, begun = readings[path.opening]
+        spelled = writer.continued(text, kept, writer.surfaces(path.ids), begun)
         new = Completion(spelled, chance_of(path.score))
         if not any(_repeats(new.text, path, old.text, other) for old, other in found):
             found.append((new, path))
@@ -60,9 +62,9 @@ def complete_at_once(
     if not (result := shortcut(text.rpartition("\n")[2], k, max_tokens, bos)):
         return None
     typed, reopened, rows = result
-    kept = lasting(typed[:-1] if reopened else typed)
-    endings = [kept + writer.surfaces(row[1 : 1 + max_tokens]) for row in rows]
-    texts = writer.continued(text, kept + typed[-1:] * reopened, endings)
+    begun = typed.pop() if reopened else b""
+    kept, endings = lasting(typed), (writer.surfaces(row[1 : 1 + max_tokens]) for row in rows)
+    texts = [writer.continued(text, kept, more, begun) for more in endings]
     if len(set(texts)) < k:
         return None
     return [Completion(text, chance_of(row[0])) for text, row in zip(texts, rows, strict=True)]
@@ -82,7 +84,7 @@ def _roots(predictor: Predictor, start: State, openings: list[Opening]) -> list[
     shared = sum(1 for _ in takewhile(lambda column: len(set(column)) == 1, columns))
     start = predictor.follow(start, openings[0].ids[:shared]) if openings else start
     roots, masses = [], [-np.inf]
-    for i, (ids, _, among) in enumerate(openings):
+    for i, (ids, _, _, among) in enumerate(openings):
         state, before = start, 0.0
         for token in ids[shared:].tolist():
             score, state = predictor.advance(state, token)

@@ -63,8 +63,7 @@ class Generation:
         if trace:
             for piece in self._pieces(ids, 0):
                 trace(cast(Step, piece.step))
-        written = self._typed + self._writer.surfaces(ids)
-        return self._writer.continued(self._text, self._typed, [written])[0]
+        return self._writer.continued(self._text, lasting(self._typed), self._writer.surfaces(ids))
 
     def stream(self, max_tokens: int, seed: Seed, beam: int | None, k: int) -> Iterator[Piece]:
         """The same continuation as it is written, with k choices a step."""
@@ -124,12 +123,12 @@ class Generation:
             history += self._tokenizer.surfaces([token])
             draft, added = self._after(draft, token, 0.0), ""
             if not draft.pending:
-                after = before + self._writer.surfaces(draft.ids)
+                more = self._writer.surfaces(draft.ids)
                 if len(history) - len(draft.ids) == len(self._typed):  # it meets the typed text
-                    added = self._writer.continued(text, before, [after])[0][len(text) :]
+                    added = self._writer.continued(text, before, more)[len(text) :]
                 else:
-                    added = join(after)[len(join(before)) :]
-                before, draft = lasting(after), draft._replace(ids=())
+                    added = join(before + more)[len(join(before)) :]
+                before, draft = lasting(before + more), draft._replace(ids=())
             yield Piece(added, step, list(zip(self._tokenizer.tokens(ids), chances, strict=True)))
 
     def _step(self, state: State, history: list[bytes], token: int) -> Step:

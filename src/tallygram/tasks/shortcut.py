@@ -13,7 +13,7 @@ from tallygram.base.arrays import Ids
 from tallygram.base.intrinsics import address_of, float32, int64, scratch
 from tallygram.base.jit import inline, kernel_with_gil
 from tallygram.base.objects import OBJECT, PIN, Pins, content_of, new_bytes, pinned
-from tallygram.ngram.prefixes import best_within, narrow, prefix_arrays
+from tallygram.ngram.prefixes import best_within, narrow, prefix_arrays, select
 from tallygram.ngram.ranking import best_above, insert_ranked
 from tallygram.ngram.states import follow
 from tallygram.ngram.trie import LEVEL
@@ -77,26 +77,30 @@ class Shortcut:
 def _complete(
     pins: int, flags: int, lengthened: bytes, k: int, max_tokens: int, bos: int
 ) -> tuple[bytes, bool, bytes]:
-    """The line has a digit after it. If that joins its last token, more typing could."""
+    """The line has a digit after it, as in `openings`. It gives up where that joins two tokens."""
     classes, steps = pinned(pins, 0, np.uint8), pinned(pins, 1, np.int16)
     slots, spelling, offsets = pinned_table(pins, 2)
     text, work, fixed = content_of(lengthened), scratch(_WORK, np.uint32), int64(-1)
     with_digit = encode(classes, steps, slots, spelling, offsets, text, flags, fixed, work)[1]
-    last = work[3 * (len(text) + 2) + 2 * with_digit - 2]
     text = text[:-1]
     tokens = encode(classes, steps, slots, spelling, offsets, text, flags, fixed, work)[1]
     spans = work[3 * (len(text) + 2) :][: 2 * tokens]
     work[0] = START
 
-    reopened = tokens > 0 and tokens == with_digit and spans[-2] == last
+    reopened = tokens > 0 and spans[-1] == len(text)
+    if reopened:
+        begun, closed = text[spans[-2] :], with_digit > tokens
+        reopened = select(pins + PIN * _PREFIXES, begun, closed, spelling, offsets)
     if reopened:
         _set_state(pins, 0, text[:0], work[1 - bos : tokens])
         trie, state = pinned(pins, _TRIE, LEVEL), pinned(pins, _STATES, np.uint8)[_state(pins, 0)]
-        reopened = narrow(pins + PIN * _PREFIXES, trie, state, text[last:], spelling, offsets)
+        reopened = narrow(pins + PIN * _PREFIXES, trie, state)
     if not reopened:
         _set_state(pins, 0, text[:0], work[1 - bos : tokens + 1])
     found = pinned(pins, _RESULTS, _FOUND)[:k]
-    size = _search(pins, reopened, max_tokens, found) * found.itemsize
+    size = (
+        _search(pins, reopened, max_tokens, found) * found.itemsize if with_digit >= tokens else 0
+    )
     return new_bytes(address_of(spans), 8 * tokens), reopened, new_bytes(address_of(found), size)
 
 

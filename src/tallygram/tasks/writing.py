@@ -51,13 +51,15 @@ class Writer:
             self._banned[pending] = np.flatnonzero(banned)
         return self._banned[pending]
 
-    def continued(self, text: str, typed: list[bytes], endings: Iterable[list[bytes]]) -> list[str]:
-        """For each list of tokens: the text as it was typed, then what they spell past `typed`."""
-        join = self.tokenizer.join
+    def continued(self, text: str, kept: list[bytes], more: list[bytes], begun: bytes = b"") -> str:
+        """The text as it was typed, then what more tokens spell. The first may be `begun` there."""
+        join, first = self.tokenizer.join, more[: bool(begun)]
+        known = join(kept + first)
+        known = known[: len(known) - len(b"".join(first)[len(begun) :].decode(errors="replace"))]
         # A tokenizer may drop the last blank or add one, and may put one before a first word.
-        spare = "" if text[-1:].strip(BLANKS) else " "
-        known = len(join(typed) if spare else join(typed).removesuffix(" "))
-        return [text + join(tokens)[known:].removeprefix(spare) for tokens in endings]
+        if text[-1:].strip(BLANKS):
+            return text + join(kept + more)[len(known.removesuffix(" ")) :]
+        return text + join(kept + more)[len(known) :].removeprefix(" ")
 
     def surfaces(self, ids: Iterable[int]) -> list[bytes]:
         return self.tokenizer.surfaces([token for token in ids if token != END])
@@ -69,7 +71,7 @@ class Writer:
 
 
 def lasting(tokens: list[bytes]) -> list[bytes]:
-    """Those that bear on how later ones are joined: the last, each quote and the one before it."""
+    """Those that bear on later joining: the last two, each quote and the one before it."""
     if _QUOTES.isdisjoint(tokens):
-        return tokens[-1:]
-    return [a for a, b in pairwise(tokens) if a in _QUOTES or b in _QUOTES] + tokens[-1:]
+        return tokens[-2:]
+    return [a for a, b in pairwise(tokens[:-1]) if a in _QUOTES or b in _QUOTES] + tokens[-2:]

@@ -20,7 +20,6 @@ from tallygram.tokenizers.tokenizer import Opening, own_form
 Entry = tuple[str, int | None]  # a word and its frequency; 0 removes it
 
 _ENTRY = re.compile(r"(\S+)(?:\s+([0-9]{1,15}))?(?:\s+[A-Za-z]+)?")
-_LONGEST_WORD = 12  # characters that completion looks back over
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -58,15 +57,16 @@ class JiebaTokenizer(TabularTokenizer):
     def openings(self, line: str) -> list[Opening]:
         """Half a word may have been cut anywhere, so each of the last characters may begin it."""
         line, found = self.normalizer.text(line).decode(), []
-        for cut in range(len(line) - 1, max(len(line) - _LONGEST_WORD, 0) - 1, -1):
+        for cut in range(len(line) - 1, max(len(line) - self.own.longest, 0) - 1, -1):
             if line[cut] in BLANKS:
                 break
             inside_latin = (
                 cut and line[cut - 1 : cut + 1].isascii() and line[cut - 1 : cut + 1].isalnum()
             )
-            if not inside_latin and len(among := self.own.starting_with(line[cut:].encode())):
+            kept, begun = line[:cut], line[cut:].encode()
+            if not inside_latin and len(among := self.own.starting_with(begun)):
                 found.append(
-                    Opening(self.prompt_ids(line[:cut]), self.prompt_surfaces(line[:cut]), among)
+                    Opening(self.prompt_ids(kept), self.prompt_surfaces(kept), begun, among)
                 )
         return found
 

@@ -6,16 +6,17 @@ from functools import lru_cache
 from tallygram.tokenizers.rules import Kind, Rules
 
 QUOTES = {'"', "'", "`"}
-_TIGHT = {"/", "@", "\\", "--", "—", "–"}  # no space on either side
+_TIGHT = {"/", "@", "\\", "--", "—", "–", "٫", "٬"}  # no space on either side
 _BEFORE = (Kind.OPENER, Kind.UNSPACED)  # no space after these
 _AFTER = (Kind.CLOSER, Kind.UNSPACED, Kind.DOT, Kind.COMMA, Kind.APOSTROPHE)  # none before these
+_DOMAINS = {"com", "org", "net", "edu", "gov", "cn", "io", "uk", "html"}
 
 
 def join_words(tokens: Iterable[str], rules: Rules) -> str:
     """`He said , " 你 好 ! "` gives `He said, "你好!"`. Adding a token never changes the rest."""
     pieces: list[str] = []
     quoted: set[str] = set()
-    space, last = False, ""
+    space, before, last = False, "", ""
     for token in tokens:
         leans_left, leans_right = _leanings(token[0], rules)
         if token in QUOTES:
@@ -25,9 +26,16 @@ def join_words(tokens: Iterable[str], rules: Rules) -> str:
             quoted = quoted - {token} if leans_left else quoted | {token}
         elif token in _TIGHT:
             leans_left = leans_right = True
+        elif token in ("+", "#"):  # C++ and C#, but a + b and #tag
+            leans_left = last in ("c", "C", token)
+            leans_right = token == "#" and not leans_left
+        elif last == ".":
+            leans_left |= before == "www" or token in _DOMAINS
+        elif last == ":":
+            leans_left |= before.isdigit() and token[0].isdigit()
         fuses = token[0] in ".-" and last[-1:] == token[0]
         pieces += (" " * (fuses or (space and not leans_left)), token)
-        space, last = not leans_right, token
+        space, before, last = not leans_right, last, token
     return "".join(pieces)
 
 

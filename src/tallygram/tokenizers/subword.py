@@ -34,7 +34,6 @@ from tallygram.tokenizers.tokenizer import Opening, Sentences, Tokenizer
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
 _UNSAFE = re.compile(r"[\s\0-\x1f\x7f\ufeff]|<(?=U\+)")
-_LONGEST_TOKEN = 64  # bytes that completion looks back over
 
 
 class Numbering(list[str]):
@@ -119,19 +118,19 @@ class SubwordTokenizer(Tokenizer):
         whole, starts = b"".join(surfaces), list(accumulate(map(len, surfaces), initial=0))
         silent = max((starts[i] for i, surface in enumerate(surfaces) if not surface), default=0)
         found = []
-        for cut in range(max(len(whole) - _LONGEST_TOKEN, silent), len(whole)):
+        for cut in range(max(len(whole) - self.own.longest, silent), len(whole)):
             if not len(among := self._starting_with(whole[cut:])):
                 continue
             kept = bisect_left(starts, cut + 1) - 1
             if starts[kept] == cut:
-                found.append(Opening(ids[:kept], surfaces[:kept], among))
+                found.append(Opening(ids[:kept], surfaces[:kept], whole[cut:], among))
             elif whole[cut] & 0xC0 != 0x80:  # inside a token: cut the text before it anew
                 before = whole[:cut].decode(errors="ignore")
                 head = self.codec.encode(
                     (before if line[0] == " " else before.removeprefix(" ")).encode()
                 )
                 if b"".join(spelled := self._codec_surfaces(head)) == whole[:cut]:
-                    found.append(Opening(self._as_own(head), spelled, among))
+                    found.append(Opening(self._as_own(head), spelled, whole[cut:], among))
         return found
 
     def token_id(self, token: str | int) -> int:

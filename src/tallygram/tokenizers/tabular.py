@@ -94,10 +94,16 @@ class TabularTokenizer(Tokenizer):
         return self._pieces(self.prepared(line), self._flags)
 
     def openings(self, line: str) -> list[Opening]:
+        """A digit after the line shows what it may still be: `don'` is two tokens, `don'0` one."""
         typed, longer = self.prompt_surfaces(line), self.prompt_surfaces(line + "0")
-        if not typed or longer[len(typed) - 1 :] != [typed[-1] + b"0"]:
+        if not typed or not self.prepared(line).endswith(typed[-1]):
             return []
-        return [Opening(self.prompt_ids(line)[:-1], typed[:-1], self.own.starting_with(typed[-1]))]
+        ids, found = self.prompt_ids(line), []
+        for kept in range(min(len(longer), len(typed)) - 1, len(typed)):
+            begun = b"".join(typed[kept:])
+            found.append(Opening(ids[:kept], typed[:kept], begun, self.own.starting_with(begun)))
+        closed = len(longer) > len(typed) and (found[0].among == ids[-1]).all()
+        return [] if closed else found
 
     def token_id(self, token: str | int) -> int:
         if isinstance(token, str):

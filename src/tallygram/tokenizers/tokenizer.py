@@ -42,10 +42,11 @@ class Sentences(NamedTuple):
 
 
 class Opening(NamedTuple):
-    """One way to read a typed text: these tokens, then one of `among`, which covers the rest."""
+    """One way to read a typed text: these tokens, then one of `among`, which is `begun`."""
 
     ids: Ids
     surfaces: list[bytes]
+    begun: bytes
     among: Ids
 
 

@@ -17,6 +17,7 @@ from tallygram.tokenizers.lookup import END, FULL, SLOT, START, UNKNOWN, encode,
 from tallygram.tokenizers.rules import Rules
 
 _MAX_BYTES = (1 << 31) - 1
+_MAX_LOOK_BACK = 1024
 
 
 class Cut(NamedTuple):
@@ -193,6 +194,11 @@ class Vocabulary(Sequence[str]):
     def spans(self) -> Ids:
         """Each token's start and end in `text`."""
         return spans_between(self.offsets)
+
+    @cached_property
+    def longest(self) -> int:
+        """How far back completion looks for a token's start, in bytes."""
+        return min(int(np.diff(self.offsets).max()), _MAX_LOOK_BACK)
 
     @cached_property
     def table(self) -> Table:
