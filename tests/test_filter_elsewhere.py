@@ -4,6 +4,7 @@ import gzip
 import os
 import pickle
 import re
+import shutil
 import threading
 import time
 from decimal import Decimal
@@ -78,6 +79,23 @@ def test_parquet_with_no_rows_left_is_still_parquet(lm):
     assert pq.read_table("again.parquet").shape == (0, 3)
 
 
+def test_a_pandas_index_that_is_only_a_range_is_kept(lm):
+    pandas = pytest.importorskip("pandas")
+    index = pandas.RangeIndex(101, 109, 2, name="id")
+    frame = pandas.DataFrame({"text": ["x y", "w0", "y z", "w0 w0"]}, index)
+    frame.to_parquet("a.parquet", row_group_size=3)
+    tg.filter(lm, "a.parquet", "b.parquet", keep="50%")
+    assert pandas.read_parquet("b.parquet")["text"].to_dict() == {103: "w0", 107: "w0 w0"}
+
+
+@pytest.mark.parametrize("kind", ["zip", "tar"])
+def test_an_archive_is_not_overwritten_by_what_is_read_from_it(lm, crawl, kind):
+    before = (path := Path(shutil.make_archive("all", kind, "crawl"))).read_bytes()
+    with pytest.raises(tg.TallygramError, match="one of the inputs"):
+        tg.filter(lm, f"{kind}://**/b.jsonl::{path}", path)
+    assert path.read_bytes() == before
+
+
 def test_parquet_errors(lm, write):
     pq.write_table(pa.table({"text": ["w0"], "n": [1]}), "a.parquet")
     pq.write_table(pa.table({"text": [b"w0", b"\xff"]}), "b.parquet")
@@ -89,6 +107,7 @@ def test_parquet_errors(lm, write):
         ("b.parquet", "out", None, "b.parquet, row 2"),
         ("cut.parquet", "out", None, "cut.parquet: the file is damaged"),
         ("a.parquet", "out.jsonl", None, "a.parquet is Parquet, but out.jsonl is JSONL"),
+        ("a.parquet", "out.txt", None, "a.parquet is Parquet, but out.txt is text"),
         ("[ac].parquet", "out.parquet", None, "c.parquet has other columns"),
     ]:
         with pytest.raises(tg.TallygramError, match=message):

@@ -1,3 +1,4 @@
+import json
 import math
 import pickle
 from itertools import product
@@ -102,7 +103,7 @@ def test_like_follows_an_arpa_files_case_and_notices_other_tokens(tmp_path):
     words = [a + b for a in "ABCDEFGHIJKLMNOPQRSTUVWXYZ" for b in "ABCDEFGHIJKLMNOPQRSTUVWXYZ"]
     tg.train([" ".join(words)], order=2).save(path := tmp_path / "general.arpa")
     assert tg.train(["go, on"], like=path).vocabulary[3:] == ["GO,", "ON"]
-    assert tg.train(["go, on"], like=path, tokenizer="space").vocabulary[3:] == ["go,", "on"]
+    assert tg.train(["go, on"], like=path, tokenizer="space").vocabulary[3:] == ["GO,", "ON"]
     tg.train(["今天不下雨"]).save(path)
     with pytest.raises(tg.TallygramError, match="--tokenizer char"):
         tg.train(["今天下雨"], like=path)
@@ -150,3 +151,13 @@ def test_like_takes_the_case_of_nearly_all_the_words(tmp_path):
     words = ["".join(letters) for letters in product("ABCDEFGHI", repeat=3)]
     tg.train([*words, "CAFé"], tokenizer="space").save(tmp_path / "m.arpa")
     assert tg.train(["abc"], like=tmp_path / "m.arpa").info()["case"] == "upper"
+    assert tg.train(["abc"], like=tmp_path / "m.arpa", tokenizer="word").info()["case"] == "upper"
+
+
+def test_weights_are_not_fitted_on_text_in_another_case(run, write):
+    for seed in (0, 1):
+        tg.train(random_lines(seed), case="upper").save(f"{seed}.arpa")
+    command = "mix", "0.arpa", "1.arpa", "-o", "m.arpa", "--json", "--tune"
+    write("\n".join(random_lines(0)))
+    assert "--case" in run(*command, "text.txt").err
+    assert json.loads(run(*command, "text.txt", "--case", "upper").out)["weights"][0] > 0.9

@@ -10,7 +10,7 @@ import pytest
 import rjieba
 import sentencepiece
 import tokenizers
-from conftest import state_after
+from conftest import A, state_after
 from pytest import approx
 
 import tallygram as tg
@@ -281,3 +281,8 @@ def test_words_that_end_in_a_suffix_keep_their_spaces(write):
     document["model"] = {"type": "WordLevel", "vocab": {"ab": 0}, "unk_token": "?"}
     with pytest.raises(tg.TallygramError, match="tokenizer"):
         tg.train(["ab ba"], tokenizer=write(json.dumps(document), "tokenizer.json"))
+
+
+def test_an_arpa_file_is_no_tokenizer(write):
+    with pytest.raises(tg.TallygramError, match="holds no tokenizer"):
+        tg.load_tokenizer(write(A, "m.arpa"))

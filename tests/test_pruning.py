@@ -115,7 +115,7 @@ def test_a_lower_order_and_a_lexicon(lm, rows, write):
     assert_sums_to_one(pruned, TEST[:20])
     assert count(lm.prune(vocab=symbols, order=3, ngrams=20)) == 20
     assert set(tg.train(TRAIN, vocab=symbols).vocabulary) == words | {"zebra"}
-    with pytest.raises(tg.TallygramError, match="none of the model's words"):
+    with pytest.raises(tg.TallygramError, match="differ in case"):
         lm.prune(vocab=["W0"])
 
 
@@ -209,3 +209,28 @@ def test_a_model_that_loses_nearly_all_its_mass_is_still_ranked(arpa):
     rows = "-5.2 a -3.3\n-3.4 b -3\n-4.3 </s>\n\\2-grams:\n-1.4 a b -3.2\n\\3-grams:\n-0.2 a b </s>"
     lm = arpa(f"\\data\\\nngram 1=3\nngram 2=1\nngram 3=1\n\\1-grams:\n{rows}\n\\end\\\n")
     assert lm.prune(ngrams=100).info()["ngrams"] == lm.info()["ngrams"]
+
+
+@pytest.mark.parametrize("smoothing", ["katz", "jelinek-mercer", "witten-bell", "absolute"])
+def test_a_lowered_order_is_that_of_training_where_the_orders_nest(smoothing):
+    lines, test = random_lines(0, 300, 40), random_lines(1, 50, 40)
+    models = [tg.train(lines, order=order, smoothing=smoothing) for order in (1, 2, 3)]
+    trained = [model.evaluate(test).perplexity for model in models]
+    assert [row.perplexity for row in models[2].evaluate_by_order(test)] == approx(trained, 1e-3)
+    assert models[2].prune(order=2).evaluate(test).perplexity == approx(trained[1], 1e-3)
+
+
+@pytest.mark.parametrize("length", [2, 3, 7, 12, 17])
+def test_sentences_of_one_length_are_weighed_evenly(length):
+    choose = random.Random(length)
+    lines = [" ".join(f"{choose.choice('ab')}{i}" for i in range(length)) for _ in range(3000)]
+    lowered, trained = tg.train(lines, order=4).prune(order=3), tg.train(lines, order=3)
+    assert lowered.evaluate(lines).perplexity == approx(trained.evaluate(lines).perplexity, 5e-3)
+
+
+def test_a_lexicon_in_another_case_is_refused_though_a_word_matches(tmp_path):
+    tg.train(["THE CAT SAT", "A DOG RAN"], tokenizer="space").save(path := tmp_path / "m.arpa")
+    lexicon = ["the", "cat", "dog", "A"]
+    with pytest.raises(tg.TallygramError, match="--case upper"):
+        tg.load(path).prune(vocab=lexicon)
+    assert len(tg.load(path, case="upper").prune(vocab=lexicon).vocabulary) == 7

@@ -104,6 +104,25 @@ def test_generating_step_by_step(page):
     expect(page.locator("[name=write]")).to_have_text("Write")
 
 
+def test_a_slider_moved_back_gives_the_same_token(page):
+    written = page.locator(".written")
+    page.fill("[name=temperature]", "2")
+    for prompt in "abcdef":
+        with page.expect_response(lambda answer: f'"{prompt}"' in (answer.request.post_data or "")):  # noqa: B023
+            page.fill("#generate [name=text]", prompt)
+        expect(written.locator(".quiet")).to_have_text(prompt)
+        if (first := written.inner_text()).endswith("↵"):
+            continue
+        page.click("[name=step]")
+        expect(written).not_to_have_text(first)
+        second = written.inner_text()
+        page.fill("[name=top_k]", "1")
+        expect(page.locator("#generate li")).to_have_count(1)
+        page.fill("[name=top_k]", page.get_attribute("[name=top_k]", "data-off"))
+        expect(page.locator("#generate li")).to_have_count(7)
+        expect(written).to_have_text(second)
+
+
 def test_tokenizers(page):
     page.fill("#tokenize input", "a,天")
     expect(page.locator("#tokenize dd")).to_contain_text(["a,天", "a,E5A4A9"])

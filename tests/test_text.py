@@ -3,6 +3,7 @@ import gzip
 import json
 import lzma
 
+import pyarrow
 import pytest
 from conftest import A, model_bytes, random_lines
 from xopen import xopen
@@ -128,9 +129,22 @@ def test_what_is_not_text_makes_no_junk_model(write, tmp_path):
         ([str(write(CLEAN))], r"tallygram.read\("),
         ([["red", "fox"]], "join tokens"),
         ([b"red fox"], "decode bytes"),
+        ({"text": ["red fox"]}, "a column of texts, not a whole dict"),
+        (pyarrow.table({"text": ["red fox"]}), "a column of texts"),
         (["a", "\ud800"], "line 2"),
     ]:
         with pytest.raises(tg.TallygramError, match=cure):
             tg.train(source)
     with pytest.raises(FileNotFoundError, match="put text in a list"):
         tg.train("red fox")
+
+
+@pytest.mark.parametrize("scale", [1, 10**9])
+def test_held_out_text_may_have_counts_too(scale):
+    log, held_out = [f"{line}\t2" for line in random_lines(0)], random_lines(1, 20)
+    counted = [f"{line}\t{scale * (i % 3)}" for i, line in enumerate(held_out)]
+    plain = [line for i, line in enumerate(held_out) for _ in range(i % 3)]
+    a, b = (
+        tg.train(log, counts=True, tune=t, smoothing="jelinek-mercer") for t in (counted, plain)
+    )
+    assert a.info()["weights"] == pytest.approx(b.info()["weights"], abs=0.03)

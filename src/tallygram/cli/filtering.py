@@ -42,15 +42,11 @@ def filter_documents(
 
     FILE is text, JSONL or Parquet, or a glob or an fsspec URL. Run it again to resume.
     """
-    from tallygram.text.corpus import is_foreign_model
-
     arpa, threads = options.arpa_choices(choices), choices["threads"]
     if Path(output).is_file():
         check_output(output, [model, against, arpa["tokenizer"], arpa["dictionary"]])
-    paths = [model, against] if against else [model]
-    foreign = [path for path in paths if is_foreign_model(path)] or [model]
     with tallygram.progress():
-        lms = [tallygram.load(p, threads=threads, **(arpa if p in foreign else {})) for p in paths]
+        lms = options.load_all([model, against] if against else [model], arpa, threads=threads)
         choices["against"] = lms[1] if against else None
         report = tallygram.filter(lms[0], files or "-", output, **choices)
     facts = asdict(report) | {"histogram": [row._asdict() for row in report.histogram]}

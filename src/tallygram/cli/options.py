@@ -1,13 +1,16 @@
 """The arguments and options that commands share. Their names are those of the Python keywords."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import reduce, wraps
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import tallygram
 from tallygram.base import options
+
+if TYPE_CHECKING:
+    from tallygram.model import LanguageModel
 
 Command = Callable[..., None]
 Decorator = Callable[[Command], Command]
@@ -94,6 +97,14 @@ def reads_text(command: Command) -> Command:
 def arpa_choices(given: dict[str, Any]) -> dict[str, Any]:
     """Take the options of `arpa_tokenizing` out of a command's."""
     return {name: given.pop(name) for name in ("tokenizer", "dictionary", "case", "normalize")}
+
+
+def load_all(paths: Sequence[str], arpa: dict[str, Any], **how: Any) -> list["LanguageModel"]:
+    """The `arpa_choices` go to the files that hold no tokenizer, or if there are none, to all."""
+    from tallygram.text.corpus import is_foreign_model
+
+    bare = [path for path in paths if is_foreign_model(path)] or paths
+    return [tallygram.load(path, **how, **(arpa if path in bare else {})) for path in paths]
 
 
 def opens_model(command: Command) -> Command:

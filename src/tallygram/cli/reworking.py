@@ -11,7 +11,7 @@ from tallygram.base.errors import require
 from tallygram.cli import options
 from tallygram.cli.building import check_output, is_arpa, summarize
 from tallygram.cli.options import option
-from tallygram.cli.output import note
+from tallygram.cli.output import as_json, note, say
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
@@ -58,7 +58,8 @@ def convert(
 @options.encoding
 @options.field
 @options.threads
-def mix(models: tuple[str, ...], output: str, **choices: Any) -> None:
+@options.json
+def mix(models: tuple[str, ...], output: str, json: bool, **choices: Any) -> None:
     """Interpolate models, whose orders and vocabularies may differ."""
     from tallygram.recipes.mixing import weights_for
 
@@ -67,7 +68,11 @@ def mix(models: tuple[str, ...], output: str, **choices: Any) -> None:
     lm = _rework(
         models, output, [choices["tune"]], choices, lambda *parts: tallygram.mix(parts, **choices)
     )
-    note(f"weights: {','.join(f'{weight:.4g}' for weight in lm.info()['weights'])}")
+    weights = lm.info()["weights"]
+    if json:
+        say([as_json({"weights": weights})])
+    else:
+        note(f"weights: {','.join(f'{weight:.4g}' for weight in weights)}")
 
 
 @click.command()
@@ -103,20 +108,11 @@ def _rework(
     encoding: str | None = None,
 ) -> "LanguageModel":
     """Load, change, save. The options for loading alone are taken out of `choices`."""
-    from tallygram.text.corpus import is_foreign_model
-
     started, loading = time.perf_counter(), options.arpa_choices(choices)
-    threads = choices["threads"]
     check_output(output, [*sources, *others, loading["tokenizer"], loading["dictionary"]])
     with tallygram.progress():
-        loading["encoding"] = encoding
-        sparing: dict[str, Any] = {name: choices.get(name) for name in ("memory", "temp")} | {
-            "threads": threads
-        }
-        bare = [source for source in sources if is_foreign_model(source)] or sources
-        given = (loading if source in bare else {} for source in sources)
-        models = zip(sources, given, strict=True)
-        model = change(*(tallygram.load(path, **sparing, **how) for path, how in models))
-        model.save(output, threads=threads)
+        how = {name: choices.get(name) for name in ("memory", "temp", "threads")}
+        model = change(*options.load_all(sources, loading | {"encoding": encoding}, **how))
+        model.save(output, threads=choices["threads"])
     summarize(model, output, started)
     return model

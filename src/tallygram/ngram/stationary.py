@@ -10,7 +10,9 @@ F(g) the chance that the text so far ends in g, and R(h) the mass that starts at
 and </s> hands its mass to <s>.
 """
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -25,7 +27,7 @@ from tallygram.ngram.trie import Trie
 from tallygram.tokenizers.lookup import END, START
 
 _TOLERANCE = 2e-3  # of the change in the unigrams' F, summed
-_MOST_ROUNDS = 40
+_MOST_ROUNDS, _AVERAGED = 30, 50
 _LEAST_MASS = np.float32(1e-30)
 _LOOKAHEAD = 24
 
@@ -34,7 +36,29 @@ _P, _BACKOFF, _F_SUM, _R_SUM, _FIELDS = range(5)
 
 
 def context_frequencies(trie: Trie, links: list[Links], workers: Workers) -> list[Singles]:
-    """F, for each order below the top."""
+    """F, for each order below the top.
+
+    Where sentences have one length, as in verse, F swings with that period, and is averaged.
+    """
+    rounds, unigrams = _rounds(trie, links, workers), np.zeros(trie.sizes[0], np.float32)
+    for frequencies, total in track(islice(rounds, _MOST_ROUNDS), "Weighing contexts", None):
+        unigrams, before = frequencies[0] / total, unigrams
+        if not np.abs(unigrams - before).sum() > _TOLERANCE:
+            means = [np.divide(level, total, out=level) for level in frequencies]
+            break
+    else:
+        means, window = [np.zeros_like(level) for level in frequencies], np.hanning(_AVERAGED)
+        for weight, (frequencies, total) in zip(window / window.sum(), rounds, strict=False):
+            for mean, level in zip(means, frequencies, strict=True):
+                mean += level * np.float32(weight / total)
+    means[0][START] = means[0][END]
+    return means
+
+
+def _rounds(
+    trie: Trie, links: list[Links], workers: Workers
+) -> Iterator[tuple[list[Singles], np.float32]]:
+    """F after each further token, in arrays that the next round overwrites; and its total."""
     records = [_records(trie, order, workers) for order in range(1, trie.order)]
     top = trie.levels[-1].probabilities
     records.append(np.empty(len(top), np.float32))
@@ -52,8 +76,7 @@ def context_frequencies(trie: Trie, links: list[Links], workers: Workers) -> lis
     frequencies = [np.empty_like(masses) for masses in reached] + [np.empty(0, np.float32)]
     reached.append(frequencies[-1])
 
-    unigrams = np.zeros_like(chances)
-    for _ in track(range(_MOST_ROUNDS), "Weighing contexts", None):
+    while True:
         for n in reversed(range(1, trie.order)):
             level = links[n - 1].prefixes, links[n - 1].suffixes, records[n], frequencies[n]
             _flow(*level, reached[n], records[n - 1], reached[n - 1])
@@ -63,11 +86,7 @@ def context_frequencies(trie: Trie, links: list[Links], workers: Workers) -> lis
         sums[:], total = 0, max(found.sum(), _LEAST_MASS)
         for masses in reached if not 1e-2 < total < 1e2 else ():  # some models do not sum to 1
             masses /= total
-        unigrams, change = found / total, np.abs(found / total - unigrams).sum()
-        if not change > _TOLERANCE:
-            break
-    unigrams[START] = unigrams[END]
-    return [unigrams, *(np.divide(f, total, out=f) for f in frequencies[1:-1])]
+        yield [found, *frequencies[1:-1]], total
 
 
 def _restarted(masses: Singles, ends: float | None = None) -> Singles:

@@ -21,6 +21,7 @@ from tallygram.tokenizers.lookup import UNKNOWN
 SMALL_VOCABULARY = 20_000  # below this, the whole distribution is about as quick to draw from
 
 _OF_THE_TRIE = ("order", "ngrams")
+_NESTED = ("mle", "katz", "jelinek-mercer", "witten-bell", "absolute")
 _FEW = 512  # past this many, ranking the whole distribution is quicker
 _NO_SCORES, _NO_ORDERS = np.empty(0, np.float32), np.empty(0, np.uint8)
 
@@ -54,6 +55,11 @@ class NgramPredictor(Predictor):
     @property
     def normalized(self) -> bool:
         return self.estimation.get("smoothing") != "stupid-backoff"
+
+    @property
+    def nested(self) -> bool:
+        """Whether each lower order is known to be the model that training at that order gives."""
+        return self.estimation.get("smoothing") in _NESTED
 
     @property
     def counted_unknown(self) -> bool:

@@ -28,10 +28,10 @@ def imitate(
     else:
         (own, assumed), name = load_words(like), str(like)
     chosen = Choices(tokenizer, case, normalize, dictionary).applied(own, assumed, name)
-    if not assumed or tokenizer:
+    if not assumed:
         return chosen, blocks
     chosen = load_tokenizer(chosen, case=chosen.normalizer.case or _only_case(own.own))
-    return chosen, map(Checker(own.own).block, blocks)
+    return chosen, blocks if tokenizer else map(Checker(own.own).block, blocks)
 
 
 def _only_case(vocabulary: Vocabulary) -> str | None:

@@ -17,6 +17,7 @@ from tallygram.storage.container import Tree
 from tallygram.tasks.held_out import held_out_blocks, held_out_ids
 from tallygram.tasks.mismatch import Checker
 from tallygram.text.corpus import Source
+from tallygram.tokenizers.lookup import END, UNKNOWN
 from tallygram.tokenizers.tokenizer import Tokenizer
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
@@ -58,9 +59,14 @@ def mix(
     assumed = all(part.tokenizer_assumed for part in parts)
     history: Tree = {"tokenizer_assumed": True} if assumed else {}
     if held_out:
-        mixture = mixture.fitted(
-            held_out_ids(map(Checker(union if assumed else None).block, held_out), tokenizer)
-        )
+        ids = held_out_ids(map(Checker(union if assumed else None).block, held_out), tokenizer)
+        unknown, known = int((ids == UNKNOWN).sum()), int((ids > END).sum())
+        if assumed and unknown > max(_SAMPLE, 2 * known):
+            raise TallygramError(
+                f"{unknown / (unknown + known):.0%} of the words to tune on are in no model; "
+                "give the models' --case or --tokenizer"
+            )
+        mixture = mixture.fitted(ids)
     shares[used] = mixture.weights
     history["weights"] = shares.tolist()
     if exact or not all(isinstance(part, NgramPredictor) for part in predictors):

@@ -97,7 +97,7 @@ def train(
         network = Run(kind, order, minutes, device, seed, checkpoint, started)
     elif (minutes, device, seed, checkpoint) != (None, "auto", 0, None):
         raise OptionError("minutes, device, seed and checkpoint are for the neural kinds")
-    held_out = None if tune is None else held_out_blocks(tune, encoding, field)
+    held_out = None if tune is None else held_out_blocks(tune, encoding, field, counts)
 
     with placed(memory, temp, threads, cluster) as place:
         blocks, workers = blocks_from(source, encoding, field, counts), place.workers

@@ -33,10 +33,11 @@ def by_order(predictor: Predictor, top: int, workers: Workers) -> Iterator[Predi
 def _marginals(predictor: NgramPredictor, top: int, workers: Workers) -> Iterator[Predictor]:
     trie = predictor.as_trie("lowered", workers)
     links = list(links_of(trie, workers))
-    frequencies = context_frequencies(trie, links, workers) if links else []
+    refitted = links and not predictor.nested
+    frequencies = context_frequencies(trie, links, workers) if refitted else []
     for n in range(1, min(top + 1, trie.order)):
         kept = [np.ones(size, bool) for size in trie.sizes[:n]]
-        lowered = marginalised(trie, links, frequencies, n)
+        lowered = marginalised(trie, links, frequencies, n) if refitted else trie
         yield NgramPredictor(restricted(lowered, links, kept, workers), {})
     yield from [predictor] * (top - trie.order + 1)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from tallygram.base.arrays import Singles
 from tallygram.base.errors import TallygramError, require
-from tallygram.base.options import check_order
+from tallygram.base.options import CASES, check_order
 from tallygram.base.workers import Workers
 from tallygram.ngram.compacting import compacted
 from tallygram.ngram.links import links_of
@@ -58,9 +58,18 @@ class Limits:
         own = tokenizer.own
         if self.vocab is None:
             return np.ones(len(own), bool)
-        words = listed_tokens(self.vocab, tokenizer, self.encoding).ids(own.text, own.spans) > 0
-        if not words[END + 1 :].any():
-            raise TallygramError("vocab lists none of the model's words; do they differ in case?")
+        listed = listed_tokens(self.vocab, tokenizer, self.encoding)
+        words = listed.ids(own.text, own.spans) > 0
+        matches = np.count_nonzero(words[END + 1 :])
+        for case in CASES:
+            recased = {getattr(word, case)().encode() for word in listed[END + 1 :]}
+            if np.count_nonzero(own.ids_of(list(recased))) > 2 * matches:
+                raise TallygramError(
+                    f"vocab and the model differ in case; write vocab in {case} case, "
+                    f"or for an ARPA file give --case {case}"
+                )
+        if not matches:
+            raise TallygramError("vocab lists none of the model's words")
         words[: END + 1] = True
         return words
 
@@ -88,9 +97,10 @@ class Shrinker:
         links = list(links_of(trie, workers))
         self._links, self._gains = links[:longer], list[Singles]()
         self._allowed = allowed_by(trie, self._links, words, workers)
-        lowered, weighs = longer < len(links), limits.weighs and self._links
-        frequencies = context_frequencies(trie, links, workers) if lowered or weighs else []
-        if lowered:
+        nested = isinstance(predictor, NgramPredictor) and predictor.nested
+        refitted, weighs = longer < len(links) and not nested, limits.weighs and self._links
+        frequencies = context_frequencies(trie, links, workers) if refitted or weighs else []
+        if refitted:
             self._trie = trie = marginalised(trie, links, frequencies, longer + 1)
         if weighs:
             self._gains = gains_of(trie, self._links, frequencies, workers)

@@ -1,7 +1,7 @@
 """The unit in which text travels: a few thousand lines of valid UTF-8."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -111,6 +111,8 @@ def block_makers(texts: Iterable[str], size: int) -> Iterator[Callable[[], Block
 
 def blocks_of(texts: Iterable[str], size: int = BLOCK_BYTES) -> Iterator[Block]:
     """Any iterable of strings, in blocks of about `size` bytes."""
+    if isinstance(texts, Mapping) or hasattr(type(texts), "columns"):  # it would give its keys
+        raise TallygramError(f"give a column of texts, not a whole {type(texts).__name__}")
     texts = iter(texts)
     first, step = 1, 256
     while batch := list(islice(texts, step)):

@@ -3,13 +3,14 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+import orjson
 
 from tallygram.base.arrays import Array
 from tallygram.base.errors import TallygramError, excerpt
@@ -38,9 +39,37 @@ class Table:
         """With all the file's metadata, of which Arrow's own schema may hold only a part."""
         metadata = dict(self.file.metadata.metadata or {})
         metadata.pop(b"ARROW:schema", None)
-        return self.file.schema_arrow.with_metadata(metadata)
+        schema = self.file.schema_arrow
+        if index := self._index:
+            name, pandas = index["name"], schema.pandas_metadata
+            column = {"name": name, "field_name": name, "pandas_type": "int64"}
+            pandas["columns"].append(column | {"numpy_type": "int64", "metadata": None})
+            metadata[b"pandas"] = orjson.dumps(pandas | {"index_columns": [name]})
+            schema = schema.append(optional("pyarrow", "data").field(name, "int64"))
+        return schema.with_metadata(metadata)
+
+    @cached_property
+    def _index(self) -> dict[str, Any] | None:
+        """pandas keeps evenly spaced ids only as a range, which fewer rows would not match."""
+        schema = self.file.schema_arrow
+        with suppress(ValueError, LookupError, TypeError):  # no such range
+            (index,) = schema.pandas_metadata["index_columns"]
+            rows = len(range(index["start"], index["stop"], index["step"]))
+            named = isinstance(index["name"], str) and index["name"] not in schema.names
+            if self.whole and named and rows == self.file.metadata.num_rows:
+                return dict(index)
+        return None
 
     def batches(self) -> Iterator[Any]:
+        done = 0
+        for batch in self._stored():
+            if index := self._index:
+                ids = index["start"] + index["step"] * np.arange(done, done + len(batch))
+                batch = batch.append_column(index["name"], optional("pyarrow", "data").array(ids))
+            done += len(batch)
+            yield batch
+
+    def _stored(self) -> Iterator[Any]:
         facts, columns = self.file.metadata, None if self.whole else self.keys[:1]
         with _damage_to(self.name):
             for group in range(facts.num_row_groups):

@@ -40,6 +40,11 @@ class Place:
         return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path.resolve()
 
     @property
+    def holder(self) -> "Place":
+        """The archive that it is inside, or else itself."""
+        return self
+
+    @property
     def is_stream(self) -> bool:
         return self.path == "-" or is_stream(Path(self.path))
 
@@ -116,6 +121,12 @@ class Remote(Place):
     @property
     def identity(self) -> object:
         return str(self.system.protocol), self.path
+
+    @property
+    def holder(self) -> Place:
+        archive = getattr(self.system, "fo", None)
+        name = getattr(archive, "path", getattr(archive, "name", None))
+        return place_of(name) if isinstance(name, str) else self
 
     @property
     def is_stream(self) -> bool:

@@ -95,5 +95,8 @@ def _text_of(record: object, field: str) -> str:
         value = value[key]
     if not isinstance(value, str):
         shown = excerpt(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
-        raise LookupError(f"field {field!r} holds {shown}, not text; choose another with --field")
+        raise LookupError(
+            f"field {field!r} holds {shown}, not text; "
+            "mend the record, or choose another field with --field"
+        )
     return value

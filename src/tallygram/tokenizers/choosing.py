@@ -11,6 +11,7 @@ from tallygram.storage import container
 from tallygram.storage.atomic import FilePath
 from tallygram.storage.container import MAGIC, Tree
 from tallygram.storage.origin import map_file
+from tallygram.text.corpus import is_foreign_model
 from tallygram.text.files import open_input
 from tallygram.tokenizers.jieba import JiebaTokenizer
 from tallygram.tokenizers.normalizer import Normalizer
@@ -89,6 +90,7 @@ def _read(path: FilePath) -> Tokenizer:
 
     name = os.fspath(path)
     require(Path(name).exists(), f"{name} is not a file, nor one of {', '.join(TOKENIZERS)}")
+    require(not is_foreign_model(path), f"{name} holds no tokenizer; name one, such as space")
     with open_input(path) as file:
         head = file.read(len(MAGIC))
         if head == MAGIC:

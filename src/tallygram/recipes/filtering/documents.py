@@ -114,6 +114,9 @@ class Writer(ExitStack):
 
     def _begin(self, kind: str, source: Place) -> None:
         named = {".parquet": "Parquet"} | dict.fromkeys(JSONL_SUFFIXES, "JSONL")
+        named |= (
+            dict.fromkeys((".txt", ".tsv", ".csv", ".json"), "text") if kind == "Parquet" else {}
+        )
         if (wanted := self._kind or named.get(self._suffix, kind)) != kind:
             raise TallygramError(
                 f"{source.name} is {kind}, but {self._output.name} is {wanted}; "

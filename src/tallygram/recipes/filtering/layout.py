@@ -64,7 +64,7 @@ def _relative(inputs: list[Place]) -> list[tuple[str, ...]]:
 
 def _refuse_losses(layout: Layout, others: Iterable[FilePath]) -> None:
     sources = (place_of("/dev/stdin") if p.path == "-" else p for p in layout.inputs)
-    read = {place.identity for place in (*sources, *map(place_of, others))}
+    read = {place.holder.identity for place in (*sources, *map(place_of, others))}
     written: dict[object, Place] = {}
     for source, output in zip(layout.inputs, layout.outputs, strict=False):
         target = place_of("/dev/stdout") if output.path == "-" else output

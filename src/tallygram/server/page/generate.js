@@ -5,6 +5,7 @@ import { bar, element, onTyped, percent, visible } from "./view.js";
 
 const CHOICES = 6;
 const MOST_TOKENS = 200;
+const CHARACTER_TOKENS = 8; // enough to finish a character
 const PACE = 140; // milliseconds a token
 const END = "</s>";
 
@@ -18,7 +19,8 @@ export function generatePanel(panel, model) {
   let writing = false;
 
   const textOf = (steps) => part("text").value + steps.map((step) => step.added).join("");
-  const ended = () => taken.at(-1)?.token === END || source.spent;
+  const ended = () => taken.at(-1)?.token === END || source.spent || taken.length >= MOST_TOKENS;
+  const advance = () => (taken.at(-1)?.added ? resume(taken.length) : step()); // each has its own seed
 
   /** Drop the steps from `count` on, and take another. */
   function resume(count) {
@@ -27,7 +29,7 @@ export function generatePanel(panel, model) {
     const options = sliders.filter((s) => s.value !== s.dataset.off).map((s) => [s.name, Number(s.value)]);
     const question = { model: model.value, text: textOf(taken.slice(0, count)), seed: seed + count };
     const stop = new AbortController();
-    const more = { k: CHOICES, max_tokens: MOST_TOKENS, ...Object.fromEntries(options) };
+    const more = { k: CHOICES, max_tokens: CHARACTER_TOKENS, ...Object.fromEntries(options) };
     source = { stop, count, steps: stream("generate", { ...question, ...more }, stop.signal) };
     return step();
   }
@@ -53,7 +55,7 @@ export function generatePanel(panel, model) {
     part("write").textContent = writing ? "Pause" : "Write";
     if (writing && ended()) await again();
     while (own && own === writing) {
-      await (ended() ? write() : step());
+      await (ended() ? write() : advance());
       await new Promise((resolve) => setTimeout(resolve, PACE));
     }
   }
@@ -75,7 +77,7 @@ export function generatePanel(panel, model) {
     slider.addEventListener("input", () => (label(), resume(Math.max(taken.length - 1, 0))));
     label();
   }
-  part("step").addEventListener("click", () => (ended() ? again() : step()));
+  part("step").addEventListener("click", () => (ended() ? again() : advance()));
   part("reset").addEventListener("click", again);
   part("write").addEventListener("click", write);
   onTyped(part("text"), () => resume(0));
