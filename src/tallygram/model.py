@@ -16,6 +16,7 @@ from tallygram.storage import container
 from tallygram.storage.atomic import FilePath, plain_suffix, replacing
 from tallygram.storage.container import Tree
 from tallygram.storage.origin import Origin
+from tallygram.storage.streaming import write_through
 from tallygram.tasks.complete import Completion, complete, complete_at_once
 from tallygram.tasks.documents import Scorer, in_turn, prompted
 from tallygram.tasks.embeddings import Embeddings
@@ -358,7 +359,7 @@ class LanguageModel:
                 container.write(self.tree(), file)
 
     def write_arpa(self, file: BinaryIO, workers: Workers) -> None:
-        file.writelines(self._arpa(workers))
+        write_through(self._arpa(workers), file)
 
     def file_size(self, arpa: bool = False, workers: Workers | None = None) -> int:
         """How many bytes `save` writes, before any compression."""

@@ -158,8 +158,8 @@ class Assembly:
             sort_groups(keys, offsets, np.empty_like(keys))
             records = records.take(keys & ROW, axis=0)
             for key in records[1:, 0][records[1:, 0] == records[:-1, 0]].tolist():
-                context = self._trie.grams(self._trie.order, np.array([key >> 32 & ROW]))[0]
-                raise RepeatedGramError([*context.tolist(), key & ROW])
+                context = self._trie.words_of(self._trie.order, key >> 32 & ROW)
+                raise RepeatedGramError([*context, key & ROW])
         return offsets[1:], records
 
 

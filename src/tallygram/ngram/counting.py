@@ -11,7 +11,15 @@ from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.dealing import Batch, batches_of
 from tallygram.ngram.rows import Text, count_shard
-from tallygram.storage.spill import Folder, folder_of, joined_in, pieces_of, running_sums, spool_in
+from tallygram.storage.spill import (
+    Folder,
+    folder_of,
+    joined_in,
+    pieces_of,
+    running_sums,
+    spool_in,
+    spool_over,
+)
 from tallygram.tokenizers.lookup import END, START
 from tallygram.tokenizers.numbering import UNWEIGHTED, NumberedCorpus, tally
 
@@ -42,7 +50,9 @@ def count_corpus(
     most, fanouts = max(len(corpus.ids), vocabulary), np.zeros(vocabulary, np.uint32)
     piles = [_Pile(folder, most, bool(threshold)) for threshold in thresholds[1:]]
     if piles:
-        with batches_of(corpus, len(thresholds), workers) as batches:
+        with batches_of(corpus, len(thresholds), workers) as (batches, positions):
+            if positions is not None:  # a batch has no more n-grams than positions
+                piles[-1].words = spool_over(positions)
             counted = workers.map(partial(_count, folder, adjust, thresholds), batches)
             for (first_words, successors), pieces in track(counted, "Counting", len(batches)):
                 np.add.at(fanouts, first_words, successors)  # a word's bigrams span shards
@@ -103,21 +113,21 @@ class _Pile:
     def __init__(self, folder: Folder | None, most: int, pruned: bool) -> None:
         self.fanouts = spool_in(folder, most + 1, np.uint32)
         self.fanouts.append(np.zeros(1, np.uint32))
-        self._words = spool_in(folder, most, np.uint32)
+        self.words = spool_in(folder, most, np.uint32)
         self._counts = spool_in(folder, most, np.float32)
         self._kept = spool_in(folder, most, bool) if pruned else None
         self._counts_of_counts = np.zeros(RAREST, np.int64)
 
     def add(self, piece: Counts) -> None:
         self.fanouts.append(piece.offsets)
-        self._words.append(piece.words)
+        self.words.append(piece.words)
         self._counts.append(piece.counts)
         if self._kept is not None and piece.kept is not None:
             self._kept.append(piece.kept)
         self._counts_of_counts += piece.counts_of_counts
 
     def counts(self) -> Counts:
-        columns = self.fanouts.array, self._words.array, self._counts.array
+        columns = self.fanouts.array, self.words.array, self._counts.array
         return Counts(
             *columns, None if self._kept is None else self._kept.array, self._counts_of_counts
         )

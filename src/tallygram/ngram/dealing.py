@@ -40,12 +40,14 @@ class _Plan(NamedTuple):
 
 
 @contextmanager
-def batches_of(corpus: NumberedCorpus, order: int, workers: Workers) -> Iterator[list[Batch]]:
-    """In the trie's order."""
+def batches_of(
+    corpus: NumberedCorpus, order: int, workers: Workers
+) -> Iterator[tuple[list[Batch], Ids | None]]:
+    """In the trie's order; and any array of their positions, which they read from the left."""
     text, size = Text.of(corpus), len(corpus.ids)
     if not (folder := folder_of(corpus.ids)):
         shards = shards_of(text.ids, corpus.counts, workers)
-        yield [partial(_whole, text, [shard]) for shard in shards]
+        yield [partial(_whole, text, [shard]) for shard in shards], shards[0].base
         return
     cost = (order + 1) * (28 if len(text.weights) else 20)  # the rows, and the counts made of them
     pile = min(folder.batch(size, cost), _MOST_ROWS)
@@ -58,7 +60,7 @@ def batches_of(corpus: NumberedCorpus, order: int, workers: Workers) -> Iterator
         and size <= MAX_TOKENS
         and held <= (folder.room - pile * cost) * workers.width
     ):
-        yield list(_read_back(plan, corpus, workers))
+        yield list(_read_back(plan, corpus, workers)), None
         return
     stretches = [_Stretch.of(text, part, order) for part in slices(size, 2 * pile)]
     sizes = sum(workers.map(partial(_measure, plan.cells), stretches), np.zeros(1, np.int64))
@@ -76,7 +78,7 @@ def batches_of(corpus: NumberedCorpus, order: int, workers: Workers) -> Iterator
             weights.append(part_of(own_weights, slice(first, last)))
         return partial(_collected, plan, Text(rows.array, weights.array, text.vocabulary))
 
-    yield list(map(batch, range(piles.max())))
+    yield list(map(batch, range(piles.max()))), None
     discard(*(array for rows, weights, _ in dealt for array in (rows, weights)))
 
 

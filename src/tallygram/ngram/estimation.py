@@ -93,13 +93,11 @@ def _add_order(
     folder, contexts, size = folder_of(level.words), len(level.offsets) - 1, len(level.words)
     (chunks,) = workers.map(chunks_of, [level.offsets])
     groups = list(_groups(chunks, folder.batch(size, _NODE_BYTES) if folder else 1))
-    # Results overwrite the counts that they came from, which no later chunk reads.
+    # Results overwrite the counts and links that they came from, which no later chunk reads.
     probabilities, words = spool_over(level.counts), spool_over(level.words)
     links = spool_in(folder, 0 if top else size, link_type := index_type(trie.sizes[-1]))
-    backoffs, fanouts = (
-        spool_in(folder, contexts, np.float32),
-        spool_in(folder, contexts + 1, np.uint32),
-    )
+    backoffs = spool_over(below.links, np.float32)
+    fanouts = spool_in(folder, contexts + 1, np.uint32)
     fanouts.append(np.zeros(1, np.uint32))
     task = partial(_smooth_group, folder, below, level, rule, None if top else link_type)
     with finders(trie, folder, groups, partial(_questions, below, level), workers) as found:

@@ -89,14 +89,7 @@ class _Asked(NamedTuple):
 
 def _cuts(nodes: int, trie: Trie) -> Indices:
     """The parents at which ranges of about so many nodes start, less the first."""
-    trie = trie.mapped()
-    children, marks = trie.children(trie.order - 1), np.arange(nodes, trie.sizes[-1], nodes)
-    cuts = np.zeros(len(marks), np.int64)
-    for bit in reversed(range(len(children).bit_length())):
-        further = np.minimum(cuts + (1 << bit), len(children) - 1)
-        cuts = np.where(children[further] <= marks, further, cuts)
-        trie.let_go()
-    return cuts
+    return trie.mapped().parents(trie.order, np.arange(nodes, trie.sizes[-1], nodes))
 
 
 def _ask(

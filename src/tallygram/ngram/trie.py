@@ -16,7 +16,7 @@ from typing import Any, Self
 import numpy as np
 
 from tallygram.base.arrays import Array, Indices, Singles
-from tallygram.base.jit import inline, kernel
+from tallygram.base.jit import inline
 from tallygram.base.options import MAX_ORDER
 from tallygram.base.workers import Workers
 from tallygram.ngram.guide import band_scale, guide_for, guide_length
@@ -203,16 +203,20 @@ class Trie:
             nodes = self.extend(order, nodes, grams[:, order - 1].astype(np.int64))
         return nodes
 
-    def grams(self, order: int, nodes: Indices) -> Indices:
-        """The row of word ids of each node. Nodes must ascend."""
-        grams = np.empty((order, len(nodes)), np.int64)
-        for n in range(order, 1, -1):
-            grams[n - 1] = self.levels[n - 1].words[nodes]
-            children, parents = self.children(n - 1), np.empty_like(nodes)
-            _parents(children.handle, len(children) - 1, nodes, parents)
-            nodes = parents
-        grams[0] = nodes
-        return grams.T
+    def parents(self, order: int, nodes: Indices) -> Indices:
+        """The prefix of each of a few nodes."""
+        children, parents = self.children(order - 1), np.zeros(len(nodes), np.int64)
+        for bit in reversed(range(len(children).bit_length())):
+            further = np.minimum(parents + (1 << bit), len(children) - 2)
+            parents = np.where(children[further] <= nodes, further, parents)
+            let_go(children.data)
+        return parents
+
+    def words_of(self, order: int, node: int) -> list[int]:
+        if order == 1:
+            return [node]
+        parent = int(self.parents(order, nodes := np.array([node]))[0])
+        return [*self.words_of(order - 1, parent), int(self.levels[order - 1].words[nodes][0])]
 
     def _guide(self, level: Level) -> tuple[int, int]:
         return 0 if level.guide is None else level.guide.handle, band_scale(len(self.levels[0]))
@@ -234,18 +238,3 @@ def peaks_of(probabilities: Singles) -> Singles:
 
 def _peaks(values: Singles) -> Singles:
     return np.maximum.reduceat(values, np.arange(0, len(values), 1 << PEAK_BITS))
-
-
-@kernel
-def _parents(children: int, contexts: int, nodes: Indices, parents: Indices) -> None:
-    """Each node's parent, by galloping on from the parent before."""
-    parent = 0
-    for i in range(len(nodes)):
-        step = 1
-        while step:
-            if parent + step < contexts and read(children, parent + step) <= nodes[i]:
-                parent += step
-                step *= 2
-            else:
-                step >>= 1
-        parents[i] = parent

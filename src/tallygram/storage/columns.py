@@ -8,6 +8,7 @@ word for each block: its least value, above the word at which the values' excess
 of w bits takes w words, so the next one's start gives its width.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -91,9 +92,14 @@ class Packed:
 
     @classmethod
     def of(cls, values: Array, largest: int) -> Self:
+        return cls.of_each(values, largest, lambda piece: piece)
+
+    @classmethod
+    def of_each(cls, values: Array, largest: int, change: Callable[[Array], Array]) -> Self:
+        """Of the values as they are changed, a piece at a time."""
         bits = largest.bit_length()
         data = spool_in(folder_of(values), _bytes(len(values), bits), np.uint8)
-        for piece in pieces_of(values, _CHUNK):
+        for piece in map(change, pieces_of(values, _CHUNK)):
             words = np.empty(_bytes(len(piece), bits) // 8 - 1, np.int64)
             _pack(piece.astype(np.int64), bits, words)
             data.append(words.view(np.uint8))

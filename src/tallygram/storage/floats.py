@@ -11,7 +11,7 @@ from tallygram.base.jit import inline, kernel
 from tallygram.base.workers import Workers
 from tallygram.storage.columns import Packed, read_even, read_even_soon
 from tallygram.storage.container import Tree
-from tallygram.storage.spill import discard, folder_of, pieces_of, spool_in, spool_over
+from tallygram.storage.spill import folder_of, pieces_of, spool_over
 
 _MAX_CODES = (1 << 19) - 1
 _LOOKAHEAD = 16
@@ -54,22 +54,22 @@ class Floats:
         """The smaller of the two forms. Nothing is lost."""
         room = min(_MAX_CODES, len(values) // 8)
         slots = np.zeros(2 << room.bit_length(), np.int64)
-        table, folder = np.zeros(2 * room + 1, np.uint32), folder_of(values)
-        codes, distinct = spool_in(folder, len(values), np.uint32), 0
-        for piece in pieces_of(values):
-            numbers = np.empty(len(piece), np.uint32)
-            if (
-                distinct := _code(piece.view(np.uint32), room, distinct, slots, table, numbers)
-            ) < 0:
+        table, distinct = np.zeros(2 * room + 1, np.uint32), 0
+
+        def number(piece: Singles) -> Array:
+            nonlocal distinct
+            codes = np.empty(len(piece), np.uint32)
+            distinct = _code(piece.view(np.uint32), room, distinct, slots, table, codes)
+            return codes
+
+        for piece in pieces_of(values):  # twice, so that the codes are never held unpacked
+            number(piece)
+            if distinct < 0:
                 break
-            codes.append(numbers)
-        packed = Packed.of(codes.array, distinct - 1) if distinct > 0 else None
-        discard(codes.array)
-        return (
-            cls.plain(values)
-            if packed is None
-            else cls(table[: 1 << packed.bits].view(np.float32), packed)
-        )
+        if distinct <= 0:
+            return cls.plain(values)
+        packed = Packed.of_each(values, distinct - 1, number)
+        return cls(table[: 1 << packed.bits].view(np.float32), packed)
 
     @classmethod
     def plain(cls, values: Singles) -> Self:
@@ -116,7 +116,11 @@ class Floats:
         return len(self.values if self.codes is None else self.codes)
 
     def __getitem__(self, where: slice | Indices) -> Singles:
-        return self.values[where if self.codes is None else self.codes[where]]
+        if isinstance(where, slice):
+            return self.values[where if self.codes is None else self.codes[where]]
+        values = np.empty(len(where), np.float32)
+        _gather(*self.handles, len(self), where, values)
+        return values
 
     def tree(self) -> Tree:
         return {"values": self.values, "codes": None if self.codes is None else self.codes.tree()}
@@ -137,6 +141,13 @@ def _centres(ascending: Singles, most: int) -> Array:
         sizes = np.diff(cuts)
         centres = np.where(sizes, np.diff(sums[cuts]) / np.maximum(sizes, 1), centres)
     return centres
+
+
+@kernel
+def _gather(values: int, codes: int, length: int, indices: Indices, found: Singles) -> None:
+    for i in range(len(indices)):
+        read_float_soon(values, codes, indices[min(i + 2 * _LOOKAHEAD, len(indices) - 1)])
+        found[i] = read_float(values, codes, indices[i]) if 0 <= indices[i] < length else 0
 
 
 @kernel

@@ -126,7 +126,13 @@ class TabularTokenizer(Tokenizer):
         return [t.decode() if i <= END or t.isalnum() else spell(t) for i, t in enumerate(tokens)]
 
     def arpa_vocabulary(self) -> Vocabulary:
-        return Vocabulary.of(map(str.encode, self.arpa_words(self.own)[_FIRST_ID:]))
+        own, text = self.own, np.frombuffer(self.own.text, np.uint8)
+        odd = (text <= ord(" ")) | (text > ord("~")) | (text == ord("<"))
+        ids = np.flatnonzero(np.logical_or.reduceat(odd, own.offsets[:-1]))[_FIRST_ID:]
+        doubtful = Vocabulary.of(own.spellings(ids.tolist()))
+        if "".join(self.arpa_words(doubtful)).encode() == doubtful.text:
+            return own
+        return Vocabulary.of(map(str.encode, self.arpa_words(own)[_FIRST_ID:]))
 
     def with_arpa_words(self, words: Vocabulary, source: str) -> Self:
         if self.rules.markers or b"<0x" not in words.text:

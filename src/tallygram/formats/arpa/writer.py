@@ -2,81 +2,132 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
-from tallygram.base.arrays import Ids, Indices, Octets, Singles, slices
-from tallygram.base.intrinsics import address_of, bit_length, int64, load_word, prefetch, store_word
+from tallygram.base.arrays import Ids, Indices, Octets, Singles
+from tallygram.base.intrinsics import (
+    address_of,
+    bit_length,
+    copy_bytes,
+    int64,
+    prefetch,
+    raw,
+    store_word,
+)
 from tallygram.base.jit import inline, kernel
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
+from tallygram.ngram.smoothers import number_contexts
 from tallygram.ngram.trie import Trie
 from tallygram.tokenizers.vocabulary import Vocabulary
 
 _ROWS, _CHUNKS_HELD = 1 << 14, 64
-_NUMBER_BYTES = 32  # a separator, a sign, ten digits, a point and seven more, and room to overrun
-_LOOKAHEAD = 16
+_STRIDE = 32  # bytes are copied so many at once
+_SPARE = 2 * 20 + 2 * _STRIDE  # for two numbers of eight digits and seven decimals, and overruns
+_LOOKAHEAD = 12
+_NO_SCORES = np.zeros(0, np.float32)
 
 
 def arpa_pieces(words: Vocabulary, trie: Trie, workers: Workers) -> Iterator[bytes | memoryview]:
     counts = "".join(f"ngram {order}={size}\n" for order, size in enumerate(trie.sizes, 1))
     yield f"\\data\\\n{counts}".encode()
-    for order, size in enumerate(trie.sizes, 1):
+    write = partial(_rows, trie, words.text + bytes(_STRIDE), words.offsets)
+    for order in range(1, trie.order + 1):
         yield f"\n\\{order}-grams:\n".encode()
-        chunks = slices(size, _ROWS)
-        rows = workers.map(
-            partial(_rows, trie, order, words.text + bytes(8), words.offsets), chunks
-        )
-        for done, text in enumerate(track(rows, f"Writing {order}-grams", len(chunks)), 1):
+        chunks = _chunks(trie, order)
+        rows = track(workers.map(write, chunks), f"Writing {order}-grams", len(chunks))
+        for done, text in enumerate(rows, 1):
             yield text
             if not done % _CHUNKS_HELD:
                 trie.let_go()
     yield b"\n\\end\\\n"
 
 
-def _rows(trie: Trie, order: int, spelling: bytes, offsets: Ids, chunk: slice) -> memoryview:
-    grams = trie.grams(order, np.arange(chunk.start, chunk.stop)).T
-    probabilities = trie.levels[order - 1].probabilities[chunk].copy()
-    backoffs = trie.backoffs(order)[chunk].copy() if order < trie.order else probabilities[:0]
-    room = len(probabilities) * (_NUMBER_BYTES + 8 * order)
-    while True:
-        text = np.empty(room, np.uint8)
-        if (size := _format(grams, probabilities, backoffs, spelling, offsets, text)) >= 0:
-            return text[:size].data
-        room *= 4
+def _chunks(trie: Trie, order: int) -> list[tuple[slice, ...]]:
+    """Runs of an order's nodes, each after the runs that hold their prefixes. None is long."""
+    cuts = np.zeros(0, np.int64)
+    for n, size in enumerate(trie.sizes[:order], 1):
+        marks = np.append(np.arange(0, size, _ROWS if n == order else 4 * _ROWS), size)
+        cuts = np.union1d(np.minimum(trie.children(n - 1)[cuts], size) if n > 1 else cuts, marks)
+    ends = [np.stack((cuts[:-1], cuts[1:] - 1), axis=1).ravel()]
+    for n in range(order, 1, -1):
+        ends.insert(0, trie.parents(n, ends[0]))
+    runs = ([slice(a, b + 1) for a, b in level.reshape(-1, 2).tolist()] for level in ends)
+    return list(zip(*runs, strict=True))
+
+
+def _rows(trie: Trie, spelling: bytes, offsets: Ids, runs: tuple[slice, ...]) -> memoryview:
+    """Each order is spelled by adding a word to the one before, and the last gets its scores."""
+    text, ends = np.zeros(_STRIDE, np.uint8), np.zeros(2, np.int64)
+    for n, (contexts, nodes) in enumerate(pairwise((slice(0), *runs)), 1):
+        level, scored = trie.levels[n - 1], n == len(runs)
+        words = level.words[nodes] if n > 1 else np.arange(nodes.start, nodes.stop)
+        owners = np.zeros(len(words), np.int64)
+        if n > 1:
+            starts = trie.children(n - 1)[contexts.start : contexts.stop + 1] - nodes.start
+            starts[0] = 0
+            number_contexts(starts.astype(np.uint32), owners)
+        probabilities = level.probabilities[nodes].copy() if scored else _NO_SCORES
+        backoffs = trie.backoffs(n)[nodes].copy() if scored and n < trie.order else _NO_SCORES
+        given = text, ends, owners, words, spelling, offsets, probabilities, backoffs
+        room, ends = len(words) * (8 * n + 24) + _SPARE, np.empty(len(words) + 1, np.int64)
+        while not _format(*given, text := np.empty(room, np.uint8), ends):
+            room *= 4
+    return text[: ends[-1]].data
 
 
 @kernel
 def _format(
-    grams: Indices,
-    probabilities: Singles,
-    backoffs: Singles,
+    prefixes: Octets,
+    bounds: Indices,
+    owners: Indices,
+    words: Indices,
     spelling: bytes,
     offsets: Ids,
+    probabilities: Singles,
+    backoffs: Singles,
     text: Octets,
-) -> int:
-    """Write a row for each column of `grams`. Returns the length, or -1 if `text` is too short."""
-    at, limit = address_of(text), address_of(text) + len(text) - 2 * _NUMBER_BYTES
-    for row in range(len(probabilities)):
-        prefetch(address_of(offsets) + 4 * grams[-1, min(row + _LOOKAHEAD, len(probabilities) - 1)])
-        at = _number(probabilities[row], at) if at <= limit else at
-        for n in range(len(grams)):
-            word = min(np.uint64(grams[n, row]), np.uint64(len(offsets) - 2))
-            start, end = int64(offsets[word]), int64(offsets[word + np.uint64(1)])
-            if at + end - start > limit:
-                return -1
-            store_word(at, ord(" ") if n else ord("\t"))
-            copied = 0
-            while copied < end - start:
-                store_word(at + 1 + copied, load_word(address_of(spelling) + start + copied))
-                copied += 8
-            at += 1 + end - start
+    ends: Indices,
+) -> bool:
+    """Write each word after its owner's prefix; with probabilities, as a row. False if no room."""
+    at, limit, last = address_of(text), address_of(text) + len(text) - _SPARE, len(words) - 1
+    cuts, ends[0] = raw(offsets), 0
+    for row in range(len(words)):
+        words[row] = min(words[row], len(offsets) - 2)
+    for row in range(len(words)):
+        prefetch(address_of(offsets) + 4 * raw(words)[min(row + 2 * _LOOKAHEAD, last)])
+        ahead = address_of(spelling) + cuts[raw(words)[min(row + _LOOKAHEAD, last)]]
+        prefetch(ahead)
+        prefetch(ahead + _STRIDE - 1)
+        first, start = raw(bounds)[raw(owners)[row]], int64(cuts[raw(words)[row]])
+        length, size = raw(bounds)[raw(owners)[row] + 1] - first, cuts[raw(words)[row] + 1] - start
+        if at + length + size > limit:
+            return False
+        if len(probabilities):
+            at = _number(raw(probabilities)[row], at)
+        at = _copied(address_of(prefixes) + first, length, at)
+        store_word(at, ord(" ") if length else ord("\t"))
+        at = _copied(address_of(spelling) + start, size, at + 1)
         if len(backoffs):
             store_word(at, ord("\t"))
-            at = _number(backoffs[row], at + 1)
+            at = _number(raw(backoffs)[row], at + 1)
         store_word(at, ord("\n"))
-        at += 1
-    return at - address_of(text)
+        at += len(probabilities) > 0
+        raw(ends)[row + 1] = at - address_of(text)
+    return True
+
+
+@inline
+def _copied(source: int, length: int, at: int) -> int:
+    """Returns the address after the copy."""
+    copy_bytes(source, at, _STRIDE)
+    done = _STRIDE
+    while done < length:
+        copy_bytes(source + done, at + done, _STRIDE)
+        done += _STRIDE
+    return at + length
 
 
 @inline
