@@ -57,15 +57,15 @@ def training(options, folder):
 
 
 def encoding(options, folder):
-    """Each run has a new tokenizer, so that no word of the text is cached already."""
+    """Each run has a new tokenizer and new strings, so that nothing is cached already."""
     import gigatoken
 
     def timed(load, lines):
         def run():
-            tokenizer = load()
+            tokenizer, copies = load(), [line.encode().decode() for line in lines]
             tokenizer.encode_batch(["warm"])
             started = time.perf_counter()
-            tokenizer.encode_batch(lines)
+            tokenizer.encode_batch(copies)
             return time.perf_counter() - started
 
         return run

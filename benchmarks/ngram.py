@@ -11,7 +11,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from timing import TALLYGRAM, Process, call, faster, header, megabytes, race, share
+from timing import TALLYGRAM, Process, call, call_anew, faster, header, megabytes, race, share
 
 import tallygram as tg
 
@@ -61,11 +61,12 @@ def scoring(options, folder):
         sys.exit(f"the two models disagree by up to {gap:.2%} of a line's score")
     tokens = ours.evaluate(options.test).tokens
     runners = {
-        "kenlm": call(lambda: [theirs.score(line) for line in lines], tokens),
-        "`score_batch`, one thread": call(lambda: ours.score_batch(lines, threads=1), tokens),
-        "`score_batch`, two threads": call(lambda: ours.score_batch(lines, threads=2), tokens),
-        "`score`, a sentence a call": call(lambda: [ours.score(line) for line in lines], tokens),
+        "kenlm": lambda lines: [theirs.score(line) for line in lines],
+        "`score_batch`, one thread": lambda lines: ours.score_batch(lines, threads=1),
+        "`score_batch`, two threads": lambda lines: ours.score_batch(lines, threads=2),
+        "`score`, a sentence a call": lambda lines: [ours.score(line) for line in lines],
     }
+    runners = {name: call_anew(work, lines, tokens) for name, work in runners.items()}
     times = race(runners, 3 * options.rounds)
     loop = times.pop("kenlm")
     for work, seconds in times.items():

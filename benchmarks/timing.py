@@ -53,6 +53,19 @@ def call(function, per=1):
     return timed
 
 
+def call_anew(function, texts, per=1):
+    """`call`, on new copies of some strings each time: Python keeps a string's UTF-8 once asked."""
+    function(texts)
+
+    def timed():
+        copies = [text.encode().decode() for text in texts]
+        started = time.perf_counter()
+        function(copies)
+        return (time.perf_counter() - started) / per
+
+    return timed
+
+
 def race(runners, rounds):
     """The median time of each runner, taking turns."""
     times = [{name: run() for name, run in runners.items()} for _ in range(rounds)]

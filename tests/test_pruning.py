@@ -44,8 +44,8 @@ def test_frequencies_and_gains_are_the_oracles(order, rows, monkeypatch):
     expected, links = stationary(table, order), list(links_of(trie, Workers()))
     frequencies = context_frequencies(trie, links, Workers())
     for n, gains in enumerate(gains_of(trie, links, frequencies, Workers()), 2):
-        for node, ids in enumerate(trie.grams(n, np.arange(len(gains)))):
-            *h, w = small.tokenizer.tokens(ids)
+        for node in range(len(gains)):
+            *h, w = small.tokenizer.tokens(trie.words_of(n, node))
             assert frequencies[n - 2][links[n - 2].prefixes[node]] == approx(expected[*h], rel=1e-3)
             words = [v for v in small.vocabulary if v != "<s>"]
             p, q = ({v: 10 ** backed_off(table, (*c, v)) for v in words} for c in (h, h[1:]))

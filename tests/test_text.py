@@ -2,13 +2,17 @@ import bz2
 import gzip
 import json
 import lzma
+import random
+import sys
 
+import numpy as np
 import pyarrow
 import pytest
 from conftest import A, model_bytes, random_lines
 from xopen import xopen
 
 import tallygram as tg
+from tallygram.text.strings import joined_lines
 
 LINES = ["red fox", "今天 不 下雨", "café au lait"]
 CLEAN = "\n".join(LINES) + "\n"
@@ -148,3 +152,31 @@ def test_held_out_text_may_have_counts_too(scale):
         tg.train(log, counts=True, tune=t, smoothing="jelinek-mercer") for t in (counted, plain)
     )
     assert a.info()["weights"] == pytest.approx(b.info()["weights"], abs=0.03)
+
+
+def test_strings_of_every_width_become_pythons_utf8():
+    choose = random.Random(0)
+    edges = [
+        0,
+        10,
+        0x7F,
+        0x80,
+        0xFF,
+        0x100,
+        0x7FF,
+        0x800,
+        0xD7FF,
+        0xE000,
+        0xFFFF,
+        0x10000,
+        0x10FFFF,
+    ]
+    texts = [
+        "".join(map(chr, choose.choices(edges[:n], k=k))) for n in range(1, 14) for k in range(9)
+    ]
+    texts += ["".join(map(chr, [*range(0xD800), *range(0xE000, 0x110000, 7)])), np.str_("é")]
+    sizes, data = list(map(sys.getsizeof, texts)), "\n".join([*texts, ""]).encode()
+    assert joined_lines(texts) == (data, data.count(b"\n"))
+    assert list(map(sys.getsizeof, texts)) == sizes
+    for bad in ("\ud800", "😀\udfff", b"a", None):
+        assert joined_lines(["é", bad]) == 1

@@ -24,6 +24,7 @@ from tallygram.tokenizers.splitting import BYTEWISE, SPACED
 from tallygram.tokenizers.tabular import TabularTokenizer
 
 _EARLY_BINDERS = ("pyctcdecode.language_model", "cc_net.perplexity")  # they import it at their top
+_CLOSER = ord(">")  # one byte is much quicker to look for than two
 
 
 def install() -> None:
@@ -110,7 +111,8 @@ class Model:
     def score(self, sentence: str | bytes, bos: bool = True, eos: bool = True) -> float:
         """The log10 probability. `bos` and `eos` put <s> before the words and </s> after them."""
         data = sentence.encode() if isinstance(sentence, str) else _as_bytes(sentence)
-        if b"s>" not in data and (score := self._at_once(data, bos, eos)) == score:
+        at_once, marked = self._at_once, _CLOSER in data and b"s>" in data
+        if not marked and (score := at_once(data, bos, eos)) == score:
             return score
         return sum((row[0] for row in self.full_scores(data, bos, eos)), 0.0)
 
@@ -134,7 +136,8 @@ class Model:
 
     def BaseScore(self, in_state: State, word: str, out_state: State) -> float:
         """A word's score after `in_state`. `out_state` becomes the state after the word."""
-        score, _, out_state._history = self._word_step(in_state._history, word)
+        step = self._word_step  # Python is slower to call an attribute than a local
+        score, _, out_state._history = step(in_state._history, word)
         return score
 
     def BaseFullScore(self, in_state: State, word: str, out_state: State) -> FullScoreReturn:

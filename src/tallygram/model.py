@@ -25,13 +25,12 @@ from tallygram.tasks.explain import Explanation, explain
 from tallygram.tasks.generate import Generation, Piece, Seed, Step
 from tallygram.tasks.mismatch import Checker
 from tallygram.tasks.sampling import Sampling
-from tallygram.tasks.sentence import sentence_scorer
+from tallygram.tasks.sentence import QuickScorer, quick_scorer
 from tallygram.tasks.writing import Writer
 from tallygram.text.blocks import Block, block_makers, blocks_of
 from tallygram.text.corpus import Corpus, Source, blocks_from, no_text_in
 from tallygram.tokenizers.choosing import tokenizer_from_tree
 from tallygram.tokenizers.listing import Listing
-from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
 
 _BATCH_BYTES = 3 << 15
@@ -59,6 +58,7 @@ class LanguageModel:
         self._origin, self._writer = origin, Writer(tokenizer)
         self.tokenizer_assumed = bool(history.get("tokenizer_assumed"))  # its format holds none
         self._check = Checker(tokenizer.own if self.tokenizer_assumed else None)
+        self._quick: QuickScorer | None = None  # a cached property is slower to read
 
     @property
     def vocabulary(self) -> Sequence[str]:
@@ -78,7 +78,8 @@ class LanguageModel:
         if cache:
             ids = self.tokenizer.sentence_ids(self._check.text(text), eos)
             return self.predictor.reader.total(ids, bos)
-        score = self._score_at_once(self._prepare(text), bos, eos)
+        prepare, score_at_once = self._quick or self._get_quick()
+        score = score_at_once(prepare(text), bos, eos)
         if score == score:
             return score
         return self.predictor.total(self.tokenizer.sentence_ids(text, eos), bos)
@@ -402,18 +403,9 @@ class LanguageModel:
         except TallygramError:  # a part cannot be saved
             return None
 
-    @cached_property
-    def _score_at_once(self) -> Callable[[bytes, bool, bool], float]:
-        return sentence_scorer(self.tokenizer, self.predictor)
-
-    @cached_property
-    def _prepare(self) -> Callable[[str], bytes]:
-        tokenizer = self.tokenizer
-        if not isinstance(tokenizer, TabularTokenizer):
-            return str.encode
-        if not self._check.idle:
-            return lambda text: tokenizer.prepared(self._check.text(text))
-        return tokenizer.preparer
+    def _get_quick(self) -> QuickScorer:
+        self._quick = quick_scorer(self.tokenizer, self.predictor, self._check)
+        return self._quick
 
     def _after(self, prompt: str, cache: bool) -> Predictor:
         """The predictor for a prompt's last line."""

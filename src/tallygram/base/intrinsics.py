@@ -109,6 +109,17 @@ def load_float(_: Any, address: Any) -> Any:
 
 
 @operation
+def array_at(_: Any, address: Any, length: Any, dtype: Any) -> Any:
+    array_type = types.Array(dtype.instance_type, 1, "C")
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = builder.inttoptr(arguments[0], _BYTE.as_pointer())
+        return as_array(context, builder, array_type, data, arguments[1])
+
+    return array_type(types.int64, types.int64, dtype), emit
+
+
+@operation
 def prefetch(_: Any, address: Any) -> Any:
     """Start to bring an address into the cache. Any address is safe."""
 

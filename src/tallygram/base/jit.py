@@ -8,9 +8,10 @@ import re
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, reduce
 from pathlib import Path
 from pickle import UnpicklingError
+from types import MethodType
 from typing import Any, TypeVar, cast
 
 from numba import config, njit, typeof, types
@@ -37,7 +38,7 @@ def kernel(function: Function, nogil: bool = True) -> Function:
 
 
 def kernel_with_gil(function: Function) -> Function:
-    """For one that reads Python's objects."""
+    """For one that reads Python's objects, or is over sooner than threads could change places."""
     return kernel(function, nogil=False)
 
 
@@ -55,7 +56,7 @@ def bound(
     """
     kinds = (value if isinstance(value, types.Type) else typeof(value) for value in fixed + like)
     compiled = cast(Any, function).compile(tuple(kinds))
-    return partial(compiled, *fixed)
+    return reduce(MethodType, fixed, compiled)  # which is quicker to call than a `partial`
 
 
 def _adapt_cache(compiled: Any) -> None:

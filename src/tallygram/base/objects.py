@@ -3,6 +3,7 @@
 A kernel that reads or makes an object must keep the GIL.
 """
 
+import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,7 @@ from tallygram.base.jit import bound
 PIN = 16  # added to the address of `Pins`, it leaves out the first array
 
 _WORD = ir.IntType(64)
+_TRIPLE = ir.ArrayType(_WORD, 3)
 
 
 class _Object(types.Opaque):  # type: ignore[misc]
@@ -43,7 +45,7 @@ class Pins:
     ) -> Callable[..., Any]:
         """`bound`, with this as the first argument."""
         call = bound(function, self.address, *fixed, like=like)
-        vars(call)["pins"] = self
+        weakref.finalize(call, id, self)  # so that this lives as long
         return call
 
 
@@ -85,6 +87,33 @@ def utf8_of(_: Any, string: Any) -> Any:
         return as_array(context, builder, array_type, text, size)
 
     return array_type(OBJECT), emit
+
+
+@operation
+def characters_of(_: Any, string: Any) -> Any:
+    """Where a string's characters lie, how many they are, and the bytes of each: 0 for ASCII.
+
+    The length is -1 for what is no string. Unlike `utf8_of`, it adds no copy to the string.
+    """
+    kind = types.UniTuple(types.int64, 3)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        python, found = context.get_python_api(builder), cgutils.alloca_once(builder, _TRIPLE)
+        shape = ir.FunctionType(_WORD, [python.pyobj])
+        measure = cgutils.get_or_insert_function(builder.module, shape, "PyUnicode_GetLength")
+        failed = cgutils.is_neg_int(builder, builder.call(measure, arguments))
+        with builder.if_else(failed) as (other, text):
+            with other:
+                python.err_clear()
+                builder.store(_TRIPLE([0, -1, 0]), found)
+            with text:
+                _, data, length, width, plain, _ = python.string_as_string_size_and_kind(*arguments)
+                width = builder.zext(builder.sub(width, plain), _WORD)
+                parts = builder.ptrtoint(data, _WORD), length, width
+                builder.store(cgutils.pack_array(builder, parts), found)
+        return builder.load(found)
+
+    return kind(OBJECT), emit
 
 
 @operation

@@ -16,7 +16,7 @@ from tallygram.base.arrays import Array, Ids, Indices, Singles
 from tallygram.base.intrinsics import int64, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.ngram.guide import band_scale, guide_for, guide_length
-from tallygram.ngram.search import find_all, find_one
+from tallygram.ngram.search import NOTHING, find_all, find_one
 from tallygram.storage.columns import UNEVEN, Packed, read
 from tallygram.storage.container import Tree
 from tallygram.storage.floats import Floats, read_float, read_float_soon
@@ -176,7 +176,7 @@ def _score(
 @inline
 def _find(branches: Any, parents: Indices, labels: Indices, nodes: Indices) -> None:
     columns = branches.offsets, branches.labels, branches.size, branches.guide, branches.scale
-    find_all(*columns, parents, labels, nodes)
+    find_all(*columns, parents, labels, nodes, NOTHING)
 
 
 @inline

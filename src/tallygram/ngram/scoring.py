@@ -12,7 +12,7 @@ from tallygram.storage.columns import read
 from tallygram.storage.floats import read_float_soon
 from tallygram.tokenizers.lookup import START
 
-_WINDOW = 472
+_WINDOW, _SHORT = 472, 100
 _NODES = 128 * MAX_ORDER
 _DEBTS = _WINDOW + 1  # each token lengthens the match by one at most, and each back-off shortens it
 
@@ -46,7 +46,8 @@ def score_ids(trie: Array, ids: Ids, bos: bool, scores: Singles, orders: Octets)
         for n in range(1, len(trie)):
             level, asking, row = trie[n], searches, n * window
             columns = trie[n - 1].children, level.words, level.nodes, level.guide, level.scale
-            find_all(*columns, parents[:asking], words, found)
+            onward = (level.probabilities << 6 | 32) * (size < _SHORT), level.children
+            find_all(*columns, parents[:asking], words, found, onward)
             if n < top and trie[n + 1].ranked:
                 for j in range(asking):
                     raw(words)[j] = raw(found)[j] - read(trie[n - 1].children, raw(parents)[j])

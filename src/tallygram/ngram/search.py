@@ -8,7 +8,16 @@ from tallygram.base.arrays import Indices
 from tallygram.base.intrinsics import below, raw, scratch
 from tallygram.base.jit import inline, kernel
 from tallygram.ngram.guide import FEW, band_of, slots_of
-from tallygram.storage.columns import Packed, read, read_even, read_even_soon, read_soon
+from tallygram.storage.columns import (
+    Packed,
+    read,
+    read_even,
+    read_even_soon,
+    read_one_soon,
+    read_soon,
+)
+
+NOTHING = (0, 0)
 
 _BATCH = 488  # not 512: arrays 4 KiB apart compete for the same cache sets
 _LOOKAHEAD = 32
@@ -24,7 +33,7 @@ def find(
 ) -> Indices:
     """Where each target is among its parent's words, or -1. A parent may itself be -1."""
     nodes = np.empty(len(parents), np.int64)
-    find_all(children.handle, words.handle, len(words), *guide, parents, targets, nodes)
+    find_all(children.handle, words.handle, len(words), *guide, parents, targets, nodes, NOTHING)
     return nodes
 
 
@@ -38,11 +47,14 @@ def find_all(
     parents: Indices,
     targets: Indices,
     nodes: Indices,
+    onward: tuple[int, int],
 ) -> None:
     """Many binary searches, in stages that each prefetch for the next, so that misses overlap.
 
     A search keeps a range in which its target must be if it is anywhere: the context's successors;
     then, where there is a guide, one band of them; then halves of that.
+
+    Few searches leave memory idle, so they may prefetch the answers from two `onward` columns too.
     """
     widths, slots = raw(scratch(_BATCH, np.int64)), raw(scratch(_BATCH, np.int64))
     wide = raw(scratch(_BATCH, np.int64))  # the searches that are not yet down to a few words
@@ -85,6 +97,10 @@ def find_all(
 
         for i in range(min(batch, _LOOKAHEAD)):
             _approach(words, lows[i], widths[i])
+        for i in range(batch if onward[0] else 0):
+            middle = lows[i] + (widths[i] >> 1)
+            read_one_soon(onward[0], middle)
+            read_one_soon(onward[1], middle)
         for i in range(batch):
             if i + _LOOKAHEAD < batch:
                 _approach(words, lows[i + _LOOKAHEAD], widths[i + _LOOKAHEAD])

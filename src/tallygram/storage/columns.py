@@ -64,6 +64,12 @@ def read_even_soon(handle: int, first: int, last: int) -> None:
 
 
 @inline
+def read_one_soon(handle: int, index: int) -> None:
+    """A guess, by one prefetch. It is of no use for an uneven column."""
+    prefetch((handle >> 6) + (index * (handle & 63) >> 3))
+
+
+@inline
 def _block(handle: int, index: int) -> tuple[int, int]:
     """The block that holds a value, as a column of one width, and its least value."""
     head = (handle >> 6) + 8 * (index >> 6)

@@ -5,13 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from tallygram.base.intrinsics import int64, scratch
-from tallygram.base.jit import kernel, kernel_with_gil
+from tallygram.base.jit import kernel_with_gil
 from tallygram.base.objects import OBJECT, PIN, Pins, pinned
 from tallygram.ngram.scoring import score_ids
 from tallygram.ngram.states import step
 from tallygram.ngram.trie import LEVEL
 from tallygram.predictors.ngram import NgramPredictor
 from tallygram.predictors.predictor import Predictor, State
+from tallygram.tasks.mismatch import Checker
 from tallygram.tokenizers.lookup import CLOSED, encode, id_of, pinned_table
 from tallygram.tokenizers.tabular import TabularTokenizer
 from tallygram.tokenizers.tokenizer import Tokenizer
@@ -20,14 +21,24 @@ from tallygram.tokenizers.vocabulary import Vocabulary
 _SHORT = 2000  # bytes
 _WORK = 6 * (_SHORT + 2)
 
+SentenceScorer = Callable[[bytes, bool, bool], float]
+QuickScorer = tuple[Callable[[str], bytes], SentenceScorer]
+
+
+def quick_scorer(tokenizer: Tokenizer, predictor: Predictor, check: Checker) -> QuickScorer:
+    """What prepares a text, and what scores that."""
+    if not isinstance(tokenizer, TabularTokenizer):
+        return str.encode, lambda *_: np.nan
+    prepare = tokenizer.preparer
+    scorer = sentence_scorer(tokenizer, predictor, tokenizer.sentence_flags)
+    return prepare if check.idle else lambda text: prepare(check.text(text)), scorer
+
 
 def sentence_scorer(
-    tokenizer: Tokenizer, predictor: Predictor, flags: int | None = None
-) -> Callable[[bytes, bool, bool], float]:
+    tokenizer: TabularTokenizer, predictor: Predictor, flags: int
+) -> SentenceScorer:
     """A function of prepared text, `bos` and `eos`. It gives NaN for what it cannot score."""
-    if not isinstance(tokenizer, TabularTokenizer):
-        return lambda *_: np.nan
-    flags, ids_of, total = flags or tokenizer.sentence_flags, tokenizer.ids_of, predictor.total
+    ids_of, total = tokenizer.ids_of, predictor.total
     if isinstance(predictor, NgramPredictor):
         pins = Pins(*tokenizer.tables, predictor.trie.table)
         return pins.bind(_score, flags, like=(b"", True, True))
@@ -54,7 +65,7 @@ def _step(pins: int, state: bytes, word: str) -> tuple[float, int, bytes]:
     return step(pins + 3 * PIN, state, id_of(pins, word))
 
 
-@kernel
+@kernel_with_gil
 def _score(pins: int, flags: int, text: bytes, bos: bool, eos: bool) -> float:
     """NaN for a text that is long or blank."""
     if len(text) > _SHORT:

@@ -8,51 +8,90 @@ from functools import cache
 
 import numpy as np
 
-from tallygram.base.arrays import Indices, Octets
-from tallygram.base.intrinsics import address_of, copy_bytes, prefetch, raw
-from tallygram.base.jit import bound, kernel, kernel_with_gil
-from tallygram.base.objects import OBJECT, item_of, utf8_of
+from tallygram.base.arrays import Array, Indices, Octets
+from tallygram.base.intrinsics import (
+    address_of,
+    array_at,
+    below,
+    copy_bytes,
+    int64,
+    prefetch,
+    raw,
+    store_word,
+)
+from tallygram.base.jit import bound, inline, kernel, kernel_with_gil
+from tallygram.base.objects import OBJECT, characters_of, item_of
 
 _LOOKAHEAD = 8
 
 
 def joined_lines(texts: list[str]) -> tuple[bytes, int] | int:
     """Each text and an LF, and how many LFs that makes; or the index of one that is not text."""
-    places = np.empty((2, len(texts)), np.int64)
-    size = _locator()(texts, places)
-    if size < 0:
-        return ~size
-    data = np.empty(size, np.uint8)
-    lines = _copy(places, data)
-    return data.tobytes(), lines
+    places = np.empty((len(texts), 3), np.int64)
+    if (size := _locator()(texts, places)) >= 0:
+        size, lines = _copy(places, data := np.empty(size + 8, np.uint8))
+    return ~size if size < 0 else (data[:size].tobytes(), lines)
 
 
 @cache
 def _locator() -> Callable[[list[str], Indices], int]:
-    return bound(_locate, like=(OBJECT, np.empty((2, 2), np.int64)))
+    return bound(_locate, like=(OBJECT, np.empty((2, 3), np.int64)))
 
 
 @kernel_with_gil
 def _locate(texts: list[str], places: Indices) -> int:
-    """Write each one's address and size. Returns the total, or the complement of a bad index."""
-    total = 0
-    for i in range(places.shape[1]):
-        text = utf8_of(item_of(texts, i))
-        if not address_of(text):
+    """Write their `characters_of`. Returns the room needed, or the complement of a bad index."""
+    room = 0
+    for i in range(len(places)):
+        address, length, width = characters_of(item_of(texts, i))
+        if length < 0:
             return ~i
-        places[0, i], places[1, i] = address_of(text), len(text)
-        total += places[1, i] + 1
-    return total
+        places[i, 0], places[i, 1], places[i, 2] = address, length, width
+        room += length * min(width + 1, 4) + 1
+    return room
 
 
 @kernel
-def _copy(places: Indices, data: Octets) -> int:
-    at = lines = 0
-    for i in range(places.shape[1]):
-        prefetch(places[0, min(i + _LOOKAHEAD, places.shape[1] - 1)])
-        copy_bytes(places[0, i], address_of(data) + at, places[1, i])
-        at += places[1, i] + 1
-        data[at - 1] = 10
-    for at in range(len(data)):
-        lines += raw(data)[at] == 10
-    return lines
+def _copy(places: Indices, data: Octets) -> tuple[int, int]:
+    """Returns the size, or the complement of a bad index; and the number of LFs."""
+    at, lines = address_of(data), 0
+    for i in range(len(places)):
+        prefetch(places[min(i + _LOOKAHEAD, len(places) - 1), 0])
+        address, length, width = places[i, 0], places[i, 1], places[i, 2]
+        if not width:
+            copy_bytes(address, at, length)
+            at += length
+        elif width == 1:
+            at = _encode(array_at(address, length, np.uint8), at)
+        elif width == 2:
+            at = _encode(array_at(address, length, np.uint16), at)
+        else:
+            at = _encode(array_at(address, length, np.uint32), at)
+        if not at:
+            return ~i, 0
+        store_word(at, ord("\n"))
+        at += 1
+    for place in range(at - address_of(data)):
+        lines += raw(data)[place] == 10
+    return at - address_of(data), lines
+
+
+@inline
+def _encode(characters: Array, at: int) -> int:
+    """Returns the address after the UTF-8, or 0 if there is a surrogate."""
+    for character in characters:
+        code = int64(character)
+        if code < 0x800:  # blanks come at random in Cyrillic, so no branch tells these apart
+            wide = below(0x7F, code)
+            store_word(at, code ^ (code ^ (0x80C0 | code >> 6 | (code & 0x3F) << 8)) & wide)
+            at += 1 - wide
+        elif code >> 11 == 0x1B:
+            return 0
+        elif code < 0x10000:
+            store_word(at, 0x8080E0 | code >> 12 | code << 2 & 0x3F00 | (code & 0x3F) << 16)
+            at += 3
+        else:
+            sixes = code >> 18 | code >> 4 & 0x3F00 | code << 10 & 0x3F0000 | (code & 0x3F) << 24
+            store_word(at, 0x808080F0 | sixes)
+            at += 4
+    return at
