@@ -95,3 +95,15 @@ def test_perplexities_are_those_of_sentencepiece_and_kenlm(form, write, tmp_path
     lm = tg.load(arpa, tokenizer=write(file.getvalue(), "a.sp.model"), normalize=form)
     expected = map(kenlm.Model(str(arpa)).perplexity, map(pieces, texts))
     assert lm.perplexity_batch(texts) == pytest.approx(list(expected), rel=1e-4)
+
+
+@pytest.mark.parametrize("case", [None, "lower", "upper"])
+@pytest.mark.parametrize("form", ["none", "nfc", "nfkc"])
+def test_a_block_is_normalised_as_each_of_its_lines_is(form, case):
+    choose, normalizer = random.Random(0), Normalizer.of(form, case, markers=False)
+    every = [chr(code) for code in (*range(32, 0xD800), *range(0xE000, 0x1F000))]
+    lines = [f"{'a b ' * 55}{choose.choice('aΟ가ᄀ')}{character}" for character in every[::3]]
+    lines += ["".join(choose.choices("aé Σ天\u0301\u0323ﬁ", k=size)) for size in range(99)]
+    assert normalizer.lines("\n".join(lines).encode()).split(b"\n") == [
+        *map(normalizer.text, lines)
+    ]

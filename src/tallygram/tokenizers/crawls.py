@@ -5,8 +5,9 @@ then delete control characters. LF is one of those, so a document comes out as a
 """
 
 from collections.abc import Callable
+from functools import cache
+from typing import Any
 
-import regex
 import unicodedata2
 
 _PLAIN_MARKS = {
@@ -32,8 +33,8 @@ _PLAIN_MARKS = {
     "~": "～",
 }
 _PLAIN = {mark: plain for plain, marks in _PLAIN_MARKS.items() for mark in marks}
-_NUMBER = regex.compile(r"\d+(?:[,.\u060c\u066b\u2396-\u2398]\d+)?")
-_UNITS = {"ccnet": regex.compile(r"(?s)."), "datatrove": regex.compile(rf"(?s){_NUMBER.pattern}|.")}
+_NUMBER = r"\d+(?:[,.\u060c\u066b\u2396-\u2398]\d+)?"
+_UNITS = {"ccnet": r"(?s).", "datatrove": rf"(?s){_NUMBER}|."}
 
 
 class _ByCategory(dict[int, str | None]):
@@ -59,7 +60,7 @@ def ccnet(text: str) -> str:
 
 def datatrove(text: str) -> str:
     """Each number becomes a zero: `Café 3.14` gives `cafe 0`."""
-    bare = _decomposed(_NUMBER.sub("0", text.lower())).translate(_UNACCENTED)
+    bare = _decomposed(_compiled(_NUMBER).sub("0", text.lower())).translate(_UNACCENTED)
     return bare.strip().translate(_PRINTABLE)
 
 
@@ -68,7 +69,14 @@ FORMS: dict[str, Callable[[str], str]] = {"ccnet": ccnet, "datatrove": datatrove
 
 def units(form: str, text: str) -> list[str]:
     """The pieces of a text that the form changes one by one."""
-    return _UNITS[form].findall(text)
+    return list(_compiled(_UNITS[form]).findall(text))
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    import regex  # most commands start without it
+
+    return regex.compile(pattern)
 
 
 def _decomposed(text: str) -> str:

@@ -10,15 +10,15 @@ from typing import Self
 import numpy as np
 import unicodedata2
 
-from tallygram.base.arrays import Indices
+from tallygram.base.arrays import Indices, Octets
 from tallygram.base.errors import require_one_of
 from tallygram.base.options import CASES, NORMALIZATIONS
 from tallygram.text.blocks import Block
 from tallygram.tokenizers.crawls import FORMS, units
 from tallygram.tokenizers.rules import every_character
+from tallygram.tokenizers.splitting import cuts_around
 
-_PIECE_BYTES = 1000
-_BLANK = re.compile(rb"[ \n]")
+_PLANE = 0x10000
 _FINAL_SIGMA = re.compile(r"(?<=\w)Σ\b")
 _RAISED_MARKER = re.compile(rb"<(?<![^\s\0]<)(?:/?S|UNK)>(?![^\s\0])")
 
@@ -72,17 +72,14 @@ class Normalizer:
             return token
 
     def lines(self, data: bytes) -> bytes:
-        """A block of lines, in pieces cut at blanks. A piece that is ASCII is never decoded."""
+        """A block of lines. Only the words that might change are decoded."""
         if self.form in FORMS:
             return b"\n".join(map(self.text, data.decode().split("\n")))
         if not self.idle and not data.isascii():
-            cuts = [0]
-            while blank := _BLANK.search(data, cuts[-1] + _PIECE_BYTES):
-                cuts.append(blank.start())
-            pieces = (data[start:end] for start, end in pairwise([*cuts, len(data)]))
-            data = b"".join(
-                p if p.isascii() else self._beyond_ascii(p.decode()).encode() for p in pieces
-            )
+            cuts = cuts_around(data, self._unstable)
+            pieces = [data[start:end] for start, end in pairwise([0, *cuts, len(data)])]
+            pieces[1::2] = (self._beyond_ascii(piece.decode()).encode() for piece in pieces[1::2])
+            data = b"".join(pieces)
         return self._ascii_case(data) if self.case else data
 
     def origins(self, text: str) -> tuple[Indices, Indices]:
@@ -131,12 +128,32 @@ class Normalizer:
         return data.upper()
 
     @cached_property
+    def _unstable(self) -> Octets:
+        """Marks what might change, or change what is before it. The last is for all past it."""
+        marks = _unstable_in(self.form).copy()
+        marks[[min(ord(character), _PLANE) for character in self.recased]] = 1
+        return marks
+
+    @cached_property
     def _translation(self) -> list[int | str]:
         """A list, which `str.translate` reads several times faster than a sparse dictionary."""
         table: list[int | str] = list(range(0x20000))
         for character, other in self.recased.items():
             table[ord(character)] = other
         return table
+
+
+@cache
+def _unstable_in(form: str) -> Octets:
+    """By Unicode's quick check. A character that is new to `regex` may not be to `unicodedata2`."""
+    import regex
+
+    marks = np.zeros(_PLANE + 1, np.uint8)
+    if form != "none":
+        pattern = rf"[\P{{{form}_QC=Y}}\P{{ccc=0}}\p{{Cn}}]+"
+        for run in regex.finditer(pattern, every_character()[:_PLANE]):
+            marks[slice(*run.span())] = marks[_PLANE] = 1
+    return marks
 
 
 @cache

@@ -26,6 +26,8 @@ MARKERS = 4  # <s> at the start of a line and </s> at its end are dropped
 _BITS = np.unpackbits(np.arange(256, dtype=np.uint8)[:, None], axis=1, bitorder="little")
 _SET_BITS = np.argsort(1 - _BITS, kind="stable").astype(np.uint8).view(np.int64).ravel()
 
+_GAP = 200  # bytes, which are quicker to treat with their neighbours than to cut out
+
 _OPENING = int.from_bytes(b"<s>", "little")
 _CLOSING = int.from_bytes(b"</s>", "little")
 
@@ -44,6 +46,13 @@ def trimmed_lines(text: bytes, classes: Octets) -> bytes:
     """Each line without the blanks around it, and with its LF."""
     copy = np.empty(len(text) + 1, np.uint8)
     return copy[: _copy_trimmed(text, classes, copy)].tobytes()
+
+
+def cuts_around(text: bytes, marks: Octets) -> list[int]:
+    """The starts and ends of runs of whole words that hold all the marked characters past ASCII."""
+    cuts = np.empty(2 * (len(text) // _GAP + 2), np.uint32)
+    found: list[int] = cuts[: _cut_around(text, marks, cuts)].tolist()
+    return found
 
 
 def _split_whole(text: bytes, rules: Rules, flags: int) -> tuple[Ids, int]:
@@ -100,6 +109,28 @@ def _copy_trimmed(text: bytes, classes: Octets, copy: Octets) -> int:
         copy[size + last - first] = 10
         position, size = end + 1, size + last - first + 1
     return size
+
+
+@kernel
+def _cut_around(text: bytes, marks: Octets, cuts: Ids) -> int:
+    count = at = end = 0
+    while at < len(text):
+        if at + 32 <= len(text) and not bytes_between(address_of(text) + at, 32, 0x80, 0xFF):
+            at += 32
+            continue
+        stop = min(at + 32, len(text))
+        while at < stop:
+            start, (code, width) = at, character(text, at)
+            at += width
+            if code >= 0x80 and raw(marks)[min(code, len(marks) - 1)]:
+                while start > end and raw(text)[start - 1] > 32:
+                    start -= 1
+                while at < len(text) and raw(text)[at] > 32:
+                    at += 1
+                if not count or start - end >= _GAP:
+                    cuts[count], count = start, count + 2
+                cuts[count - 1] = end = at
+    return count
 
 
 @inline
