@@ -3,10 +3,12 @@ import random
 import re
 import unicodedata
 
+import numpy as np
 import pytest
 from conftest import model_bytes
 
 import tallygram as tg
+from tallygram.tokenizers.vocabulary import Vocabulary
 
 ALPHABET = "ab1 \t\0\v.,'-<>/sé\u0301中。😀\u200d\x85\xa0\x1c"
 
@@ -155,3 +157,14 @@ def test_a_batch_is_encoded_as_its_texts_are(name):
     tokenizer = tg.train(texts[:50], tokenizer=name, case="lower").tokenizer
     for batch in (texts, [text.replace("\n", "") for text in texts], [], [""]):
         assert tokenizer.encode_batch(batch) == list(map(tokenizer.encode, batch))
+
+
+@pytest.mark.parametrize("prefix", [0, 7, 20, 100])
+def test_a_vocabulary_is_sorted_and_selected_as_python_would(prefix):
+    choose = random.Random(prefix)
+    ends = {bytes(choose.choices(b"\0a\xff", k=choose.randint(1, 20))) for _ in range(9000)}
+    vocabulary = Vocabulary.of(b"p" * prefix + end for end in sorted(ends, key=lambda e: e[::-1]))
+    for each in (vocabulary, vocabulary.select(np.r_[0, 1, 2, len(vocabulary) - 1 : 2 : -3])):
+        tokens = each.spellings(range(len(each)))
+        assert each.spellings(each.alphabetical) == sorted(tokens)
+    assert tokens[3:] == vocabulary.spellings(range(len(vocabulary)))[:2:-3]

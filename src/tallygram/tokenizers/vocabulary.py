@@ -8,8 +8,10 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Indices, offsets_of
+from tallygram.base.arrays import Array, Ids, Indices, Octets, offsets_of
 from tallygram.base.errors import TallygramError
+from tallygram.base.intrinsics import address_of, copy_bytes
+from tallygram.base.jit import kernel
 from tallygram.base.objects import OBJECT, Pins
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.escapes import MARKERS, readable, unescape
@@ -18,6 +20,8 @@ from tallygram.tokenizers.rules import Rules
 
 _MAX_BYTES = (1 << 31) - 1
 _MAX_LOOK_BACK = 1024
+_LARGE = 500_000  # tokens
+_FEW_TIES, _SORTED_BYTES = 1000, 64
 
 
 class Cut(NamedTuple):
@@ -56,9 +60,10 @@ class Table:
         while (size := attempt()) == FULL:
             known, (_, spelling, offsets) = self.vocabulary(), self.arrays
             crowded = bool(offsets[-1])  # if not, it was the spelling that ran out
-            room = len(offsets) * (3 if crowded else 1) - len(known)
-            byte_room = len(spelling) * (1 if crowded else 2) - len(known.text)
-            self.arrays = Table(known.text, known.spans, room, byte_room).arrays
+            tokens = len(offsets) * ((3 if len(offsets) < _LARGE else 2) if crowded else 1)
+            ample = min(8 * len(known.text), _MAX_BYTES)  # what is not used costs no memory
+            byte_room = max(ample, len(spelling) * (1 if crowded else 2)) - len(known.text)
+            self.arrays = Table(known.text, known.spans, tokens - len(known), byte_room).arrays
         self.size = size
 
     def add(self, text: bytes, spans: Ids) -> Ids:
@@ -184,11 +189,12 @@ class Vocabulary(Sequence[str]):
 
     def select(self, ids: Indices) -> "Vocabulary":
         """The vocabulary whose tokens are these, in this order."""
-        table, numbering = Table(self.text, self.spans[ids]), np.full(len(self), -1)
+        starts, numbering = self.offsets[ids], np.full(len(self), -1, np.int32)
+        offsets = offsets_of(self.offsets[ids + 1] - starts).astype(np.uint32)
+        _gather(self.text, starts, offsets, text := np.empty(offsets[-1], np.uint8))
         numbering[ids] = np.arange(len(ids))
-        chosen, alphabetical = table.vocabulary(), numbering[self.alphabetical]
-        chosen.table, chosen.alphabetical = table, alphabetical[alphabetical >= 0].astype(np.uint32)
-        return chosen
+        order = numbering[self.alphabetical]
+        return Vocabulary(text.tobytes(), offsets, order[order >= 0].astype(np.uint32))
 
     @property
     def spans(self) -> Ids:
@@ -206,14 +212,21 @@ class Vocabulary(Sequence[str]):
 
     @cached_property
     def alphabetical(self) -> Ids:
-        """The ids in order of spelling: by the first eight bytes, and only ties by the rest."""
-        padded = self.text + bytes(8)
-        windows: Array = np.ndarray(len(self.text) + 1, ">u8", padded, strides=(1,))
-        spare_bits = 8 * (8 - np.minimum(np.diff(self.offsets), 8))
-        keys = windows[self.offsets[:-1]] >> spare_bits << spare_bits
-        order = np.argsort(keys).astype(np.uint32)
-        same = np.diff(keys[order]) == 0
-        tied = np.append(same, False) | np.append(False, same)
+        """The ids in order of spelling: by a few bytes, then ties by a few more, and so on."""
+        windows: Array = np.ndarray(len(self.text) + 1, ">u8", self.text + bytes(8), strides=(1,))
+        order, tied, done = np.arange(len(self), dtype=np.uint32), np.arange(len(self)), 0
+        groups = np.zeros(len(self), np.uint64)
+        while len(tied) > _FEW_TIES and done < _SORTED_BYTES:
+            ids, width = order[tied], (64 - int(groups[-1]).bit_length()) // 8
+            ends = self.offsets[1:][ids]
+            starts = np.minimum(self.offsets[ids] + done, ends)
+            spare_bits = 8 * (8 - np.minimum(ends - starts, width))
+            heads = windows[starts] >> spare_bits << spare_bits
+            keys = groups << 8 * width | heads >> 64 - 8 * width
+            order[tied], same = ids[ranks := np.argsort(keys)], np.diff(keys[ranks]) == 0
+            again = np.append(same, False) | np.append(False, same)
+            groups = np.cumsum(~np.append(False, same)[again], dtype=np.uint64)
+            tied, done = tied[again], done + width
         spellings = self.spellings(order[tied].tolist())
         order[tied] = order[tied][sorted(range(len(spellings)), key=spellings.__getitem__)]
         return order
@@ -240,3 +253,10 @@ def spans_between(offsets: Ids) -> Ids:
 def _joined(tokens: Sequence[bytes]) -> tuple[bytes, Ids]:
     sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
     return b"".join(tokens), offsets_of(sizes).astype(np.uint32)
+
+
+@kernel
+def _gather(text: bytes, starts: Ids, offsets: Ids, gathered: Octets) -> None:
+    for i in range(len(starts)):
+        size = offsets[i + 1] - offsets[i]
+        copy_bytes(address_of(text) + starts[i], address_of(gathered) + offsets[i], size)
