@@ -10,6 +10,7 @@ from pytest import approx
 
 import tallygram as tg
 from tallygram.base.options import SMOOTHINGS
+from tallygram.tasks.tabulating import line_of
 
 PHRASES = {"processing": 50, "inference": 30, "understanding": 20}
 
@@ -247,3 +248,22 @@ def test_markers_and_half_characters_are_never_written():
         texts += [model.generate("", 4, beam=3), *(c.text for c in model.complete("", 30, 2))]
         assert any(texts)
         assert not any(bad in text or "\n" in text for text in texts)
+
+
+@pytest.mark.parametrize("tokenizer", ["word", "space", "char", "byte", "bpe", "jieba"])
+@pytest.mark.parametrize(
+    ("options", "bos", "eos"),
+    [({}, True, True), ({"smoothing": "mle"}, True, False), ({"case": "upper"}, False, True)],
+)
+def test_explanations_of_a_block_are_those_of_each_text(tokenizer, options, bos, eos):
+    lm = tg.train(random_lines(0), tokenizer=tokenizer, **options)
+    texts = [
+        "",
+        *random_lines(1, 30, 20),
+        " \t",
+        "w1 天气\x1b é\n\nw2 <unk> ",
+        "w0 " + "x" * 99,
+        "",
+    ]
+    lines = [line for part in lm.explain_lines(texts, bos=bos, eos=eos) for line in part]
+    assert lines == [line_of(lm.explain(text, bos, eos), lm.tokenizer) for text in texts]

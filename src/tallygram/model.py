@@ -1,7 +1,7 @@
 """`LanguageModel`: a tokenizer and a predictor, with the verbs that users call."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, BinaryIO, Self
 
 import numpy as np
@@ -142,9 +142,26 @@ class LanguageModel:
         self, texts: Iterable[str], *, bos: bool = True, eos: bool = True, cache: bool = False
     ) -> Iterator[Explanation]:
         """`explain` for each text, as `score_stream` would score it."""
-        blocks = texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts)
+        blocks = _blocks(texts)
         for predictor, text in in_turn(self.tokenizer, self.predictor, blocks, bos, eos, cache):
             yield explain(self.tokenizer, predictor, self._check.text(text), bos, eos)
+
+    def explain_lines(
+        self,
+        texts: Iterable[str],
+        *,
+        bos: bool = True,
+        eos: bool = True,
+        threads: int | None = None,
+    ) -> Iterator[list[str]]:
+        """What `score --explain` prints, a list of lines at a time."""
+        from tallygram.tasks.tabulating import lines_of
+
+        with thread_pool(threads) as pool:
+            task = partial(lines_of, self.tokenizer, self.predictor, bos, eos)
+            yield from (
+                Scorer(self.predictor).among(pool).map(task, map(self._check.block, _blocks(texts)))
+            )
 
     def evaluate(
         self,
@@ -428,3 +445,7 @@ class LanguageModel:
                 yield from workers.map(
                     lambda make: score(make()), block_makers(texts, _BATCH_BYTES)
                 )
+
+
+def _blocks(texts: Iterable[str]) -> Iterator[Block]:
+    return texts.blocks() if isinstance(texts, Corpus) else blocks_of(texts)

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Iterable
-from functools import cache
 from glob import glob
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,7 @@ from tallygram.base.errors import require
 from tallygram.base.options import ADD_K, CLASSES, KINDS, NETWORKS, ORDER, SMOOTHINGS
 from tallygram.cli import options
 from tallygram.cli.options import option
-from tallygram.cli.output import as_json, note, say, size
+from tallygram.cli.output import note, say, say_json_list, size
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
@@ -94,13 +93,17 @@ def train(corpus: "Corpus", output: str, plot: str | None, **choices: Any) -> No
 @options.json
 def count(corpus: "Corpus", json: bool, **choices: Any) -> None:
     """Count n-grams, commonest first."""
+    from tallygram.recipes.counting import tally
+
+    tokenizing = options.arpa_choices(choices)
+    tokenizer = tallygram.load_tokenizer(tokenizing.pop("tokenizer"), **tokenizing)
     with tallygram.progress():
-        rows = tallygram.count(corpus, **choices)
+        found = tally(corpus, tokenizer, **choices)
     if json:
-        say([as_json([{"ngram": gram, "count": times} for gram, times in rows])])
+        say_json_list([{"ngram": gram, "count": n} for gram, n in rows] for rows in found.rows())
     else:
-        spelled = cache(tallygram.load_tokenizer(choices["tokenizer"]).spelled)
-        say(f"{' '.join(map(spelled, gram))}\t{times}" for gram, times in rows)
+        for text in found.texts():
+            say([text])
 
 
 @click.command()

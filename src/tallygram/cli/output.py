@@ -1,11 +1,11 @@
 """Results go to standard output and notes to standard error. Neither can steer a terminal."""
 
-import json
-import math
 import re
 import sys
 from collections.abc import Iterable, Mapping
 from typing import Any, TextIO
+
+import orjson
 
 _CONTROLS = re.compile("[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -14,13 +14,21 @@ def say(lines: Iterable[str]) -> None:
     _write("\n".join([*lines, ""]), sys.stdout)
 
 
+def say_json_list(parts: Iterable[list[Any]]) -> None:
+    """One list, of parts that are not empty and are never all held."""
+    _write("[", sys.stdout)
+    for number, part in enumerate(parts):
+        _write("," * bool(number) + as_json(part)[1:-1], sys.stdout)
+    say(["]"])
+
+
 def note(message: str) -> None:
     _write(f"{message}\n", sys.stderr)
 
 
 def as_json(value: Any) -> str:
     """One line of strict JSON, which has null for an infinity."""
-    return json.dumps(_finite(value), ensure_ascii=False)
+    return orjson.dumps(value, default=list, option=orjson.OPT_SERIALIZE_NUMPY).decode()
 
 
 def report(facts: Mapping[str, Any], in_json: bool) -> None:
@@ -46,14 +54,6 @@ def _write(text: str, stream: TextIO) -> None:
         text = _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     stream.write(text)
     stream.flush()
-
-
-def _finite(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _finite(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_finite, value))
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _shown(value: Any) -> str:

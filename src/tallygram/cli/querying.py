@@ -39,12 +39,16 @@ def score(
     **ends: bool,
 ) -> None:
     """Print each line's log10 probability."""
-    if explain:
+    if explain and (json or ends["cache"] or sys.stdout.isatty()):
         for rows in lm.explain_stream(corpus, **ends):
             say([_explained(lm, rows, json)])
         return
     if corpus.paths == ("-",) and sys.stdin.isatty():
         threads = 1  # each line is answered before the next is read
+    if explain:
+        for lines in lm.explain_lines(corpus, bos=ends["bos"], eos=ends["eos"], threads=threads):
+            say(lines)
+        return
     with tallygram.progress(enabled=not sys.stdout.isatty()):
         for scores in lm.score_stream(corpus, threads=threads, **ends):
             say(as_json({"score": s}) if json else f"{s:.6f}" for s in scores.tolist())
@@ -174,17 +178,13 @@ def generate(
 
 
 def _explained(lm: "LanguageModel", rows: "Explanation", json: bool) -> str:
-    total = sum(row.score for row in rows)
+    from tallygram.tasks.tabulating import line_of
+
     if json:
+        total = sum(row.score for row in rows)
         return as_json({"score": total, "tokens": [row._asdict() for row in rows]})
     if sys.stdout.isatty():
         from rich.console import Console
 
         Console(soft_wrap=True).print(rows)
-    cells = [f"{total:.6f}"]
-    for row in rows:
-        token, _, score, order, unknown = row
-        cells.append(f"{lm.tokenizer.spelled(token)} {score:.4f} {'unknown' if unknown else order}")
-        if row.expected:
-            cells[-1] += f" expected: {' '.join(map(lm.tokenizer.spelled, row.expected))}"
-    return "\t".join(cells)
+    return line_of(rows, lm.tokenizer)

@@ -1,21 +1,52 @@
 """Raw n-gram counts, commonest first."""
 
+from collections.abc import Iterator
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from tallygram.base import options
-from tallygram.base.arrays import Ids, Indices
+from tallygram.base.arrays import Ids, Indices, slices
 from tallygram.base.errors import require
+from tallygram.base.pieces import Pieces, formatted, rows_of
 from tallygram.base.progress import track
 from tallygram.base.workers import thread_pool
 from tallygram.ngram.rows import Text, count_shard
 from tallygram.ngram.sharding import shards_of
 from tallygram.predictors.predictor import best_of
 from tallygram.storage.atomic import FilePath
-from tallygram.text.corpus import Source, blocks_from, no_text_in
+from tallygram.text.corpus import Source, blocks_from, corpus_in, no_text_in
 from tallygram.tokenizers.choosing import Choice, load_tokenizer
 from tallygram.tokenizers.numbering import NumberedCorpus, VocabularyLimits, number_corpus
+from tallygram.tokenizers.tokenizer import Tokenizer
+
+Row = tuple[tuple[str, ...], int]
+
+_ROWS = 1 << 17
+
+
+class Tally(NamedTuple):
+    """N-grams, a row of ids each, and their counts. They are spelled a part at a time."""
+
+    tokenizer: Tokenizer
+    grams: Ids
+    counts: Indices
+
+    def rows(self) -> Iterator[Iterator[Row]]:
+        spelled = np.array(self.tokenizer.tokens(range(len(self.tokenizer.own))), object)
+        for part in slices(len(self.counts), _ROWS):
+            columns = [spelled[column].tolist() for column in self.grams[part].T]
+            yield zip(zip(*columns, strict=True), self.counts[part].tolist(), strict=True)
+
+    def texts(self) -> Iterator[str]:
+        """Lines of ARPA words, a tab and the count, without the last LF."""
+        words = self.tokenizer.arpa_vocabulary().pieces
+        for part in slices(len(self.counts), _ROWS):
+            gap = Pieces.of(" "), np.zeros(part.stop - part.start, int)
+            columns = [column for ids in self.grams[part].T for column in (gap, (words, ids))]
+            yield rows_of(*columns[1:], formatted(self.counts[part], "\t{}\n")).text[:-1].decode()
 
 
 def count(
@@ -32,12 +63,27 @@ def count(
     encoding: str | None = None,
     field: str | None = None,
     threads: int | None = None,
-) -> list[tuple[tuple[str, ...], int]]:
+) -> list[Row]:
     """The k commonest n-grams that begin with `prefix`, or all, as (tokens, count).
 
     The order is by default one more than the prefix has tokens. Sentences include <s> and </s>.
     """
     tokenizer = load_tokenizer(tokenizer, normalize=normalize, case=case, dictionary=dictionary)
+    corpus = corpus_in(source, encoding, field) or source
+    return list(
+        chain.from_iterable(tally(corpus, tokenizer, order, prefix, k, counts, threads).rows())
+    )
+
+
+def tally(
+    source: Source,
+    tokenizer: Tokenizer,
+    order: int | None,
+    prefix: str,
+    k: int | None,
+    counts: bool,
+    threads: int | None,
+) -> Tally:
     wanted = tokenizer.tokenize(prefix)
     order = len(wanted) + 1 if order is None else order
     options.check_order(order)
@@ -45,13 +91,13 @@ def count(
     require(k is None or k >= 1, "k must be at least 1")
 
     with thread_pool(threads) as workers:
-        blocks = blocks_from(source, encoding, field, counts)
+        blocks = blocks_from(source, counts=counts)
         if (corpus := number_corpus(blocks, tokenizer, VocabularyLimits(), workers)) is None:
             raise no_text_in(source)
         tokenizer = tokenizer.with_vocabulary(corpus.vocabulary)
         ids = list(map(tokenizer.token_id, wanted))
         if tokenizer.tokens(ids) != wanted:
-            return []
+            return Tally(tokenizer, np.zeros((0, order), np.uint32), np.zeros(0, np.int64))
         if wanted:
             shards = [_positions(corpus.ids, ids)]
         else:
@@ -64,10 +110,8 @@ def count(
         corpus.counts.astype(np.int64),
     )
     grams, totals = map(np.concatenate, zip(*(found or [unigrams]), strict=True))
-    best = best_of(totals, min(k or len(totals), int(np.count_nonzero(totals))))
-    spelled = np.array(tokenizer.tokens(range(len(corpus.counts))), object)
-    columns = [spelled[column].tolist() for column in grams[best].T]
-    return list(zip(zip(*columns, strict=True), totals[best].tolist(), strict=True))
+    best = np.argsort(-totals, kind="stable")[: np.count_nonzero(totals)][:k]
+    return Tally(tokenizer, grams.take(best, axis=0), totals[best])
 
 
 def _positions(ids: Ids, prefix: list[int]) -> Ids:

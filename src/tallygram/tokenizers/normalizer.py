@@ -85,12 +85,15 @@ class Normalizer:
     def origins(self, text: str) -> tuple[Indices, Indices]:
         """For each byte of `self.text(text)`, where its source starts and ends in `text`."""
         normal, kept = self.text(text), slice(None)
+        if self.form not in FORMS and (text.isascii() or normal == text.encode()):
+            ends = np.cumsum(np.frombuffer(normal, np.uint8) >> 6 != 2)  # of first bytes
+            return ends - 1, ends
         if self.form in FORMS:  # they trim the text, unless it stands between bars
             pieces, start = units(self.form, text), self.text(f"|{text}|").find(normal, 1) - 1
             sizes = {piece: len(self.text(f"|{piece}|")) - 2 for piece in set(pieces)}
             kept = slice(start, start + len(normal))
         else:
-            pieces = list(text if normal == text.encode() else self._clusters(text))
+            pieces = list(self._clusters(text))
             sizes = {piece: len(self.text(piece)) for piece in set(pieces)}
         lengths = np.array([len(piece) for piece in pieces], np.int64)
         repeats = [sizes[piece] for piece in pieces]

@@ -64,12 +64,11 @@ class SubwordTokenizer(Tokenizer):
         return self.codec.encode(self.normalizer.text(text)).tolist()
 
     def decode(self, ids: Iterable[int]) -> str:
-        ids, shown, size = list(map(operator.index, ids)), self.vocabulary, len(self.codec.names)
-        require(
-            not ids or 0 <= min(ids) <= max(ids) < len(shown),
-            f"token ids must be from 0 to {len(shown) - 1}",
-        )
-        return self.codec.decode([i for i in ids if i < size and i not in (shown.start, shown.end)])
+        if self._plain.issuperset(ids := list(map(operator.index, ids))):
+            return self.codec.decode(ids)
+        size = len(self.vocabulary)
+        require(0 <= min(ids) <= max(ids) < size, f"token ids must be from 0 to {size - 1}")
+        return self.codec.decode([i for i in ids if i in self._plain])
 
     def save(self, path: FilePath) -> None:
         """Write its `tokenizer.json` or SentencePiece model, without a model's normalisation."""
@@ -193,6 +192,14 @@ class SubwordTokenizer(Tokenizer):
         for line, first, count in zip(*np.unique(owners, True, False, True), strict=True):
             if len(pieces := self.codec.unknown_pieces(lines[line])) == count:
                 ids[places[first : first + count]] = self.own.ids_of(pieces)
+
+    @cached_property
+    def _plain(self) -> frozenset[int]:
+        """The codec's ids, but for the markers."""
+        return frozenset(range(len(self.codec.names))) - {
+            self.vocabulary.start,
+            self.vocabulary.end,
+        }
 
     @cached_property
     def _knows_other_pieces(self) -> bool:

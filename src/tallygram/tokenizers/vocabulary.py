@@ -8,11 +8,10 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Indices, Octets, offsets_of
+from tallygram.base.arrays import Array, Ids, Indices, offsets_of
 from tallygram.base.errors import TallygramError
-from tallygram.base.intrinsics import address_of, copy_bytes
-from tallygram.base.jit import kernel
 from tallygram.base.objects import OBJECT, Pins
+from tallygram.base.pieces import Pieces
 from tallygram.storage.container import Tree
 from tallygram.tokenizers.escapes import MARKERS, readable, unescape
 from tallygram.tokenizers.lookup import END, FULL, SLOT, START, UNKNOWN, encode, id_of, look_up
@@ -189,12 +188,15 @@ class Vocabulary(Sequence[str]):
 
     def select(self, ids: Indices) -> "Vocabulary":
         """The vocabulary whose tokens are these, in this order."""
-        starts, numbering = self.offsets[ids], np.full(len(self), -1, np.int32)
-        offsets = offsets_of(self.offsets[ids + 1] - starts).astype(np.uint32)
-        _gather(self.text, starts, offsets, text := np.empty(offsets[-1], np.uint8))
+        text, offsets = self.pieces.chosen(ids)
+        numbering = np.full(len(self), -1, np.int32)
         numbering[ids] = np.arange(len(ids))
         order = numbering[self.alphabetical]
-        return Vocabulary(text.tobytes(), offsets, order[order >= 0].astype(np.uint32))
+        return Vocabulary(text, offsets.astype(np.uint32), order[order >= 0].astype(np.uint32))
+
+    @property
+    def pieces(self) -> Pieces:
+        return Pieces(self.text, self.offsets.astype(np.int64))
 
     @property
     def spans(self) -> Ids:
@@ -253,10 +255,3 @@ def spans_between(offsets: Ids) -> Ids:
 def _joined(tokens: Sequence[bytes]) -> tuple[bytes, Ids]:
     sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
     return b"".join(tokens), offsets_of(sizes).astype(np.uint32)
-
-
-@kernel
-def _gather(text: bytes, starts: Ids, offsets: Ids, gathered: Octets) -> None:
-    for i in range(len(starts)):
-        size = offsets[i + 1] - offsets[i]
-        copy_bytes(address_of(text) + starts[i], address_of(gathered) + offsets[i], size)
