@@ -4,24 +4,20 @@ TEXT is raw English of 10 million words or more. KenLM's `lmplz`, `build_binary`
 be on PATH, and its Python module installed. Each figure is how many times as fast Tallygram is.
 """
 
-import argparse
 import io
-import tempfile
 from collections import Counter
-from itertools import chain, islice
-from pathlib import Path
+from itertools import chain
 
 import kenlm
 import nltk.lm
 import rjieba
 import sentencepiece
 import tokenizers
-from sweep import SHAPES, head, row
+from sweep import SHAPES, head, main, row
 from timing import TALLYGRAM, Process, call, call_anew, race
 
 import tallygram as tg
 
-PARTS = ("shapes", "jobs")
 TOKENS = 8000
 
 
@@ -138,16 +134,5 @@ def each(work, items):
     return lambda: list(map(work, items))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("text", type=Path)
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
-    options = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        lines = list(islice(tg.read(options.text), 700_000))
-        for part in options.only:
-            globals()[part](lines, Path(folder))
-
-
 if __name__ == "__main__":
-    main()
+    main(__doc__, [shapes, jobs])

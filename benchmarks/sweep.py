@@ -1,7 +1,7 @@
 """Every feature on shapes of text that nothing was tuned to: python benchmarks/sweep.py TEXT.
 
 TEXT is raw English of 10 million words or more. The parts look for what is slow for its size, or
-grows faster than its input. They have no peers, which the other scripts have.
+grows faster than its input. `peers.py` and the other scripts have the peers.
 """
 
 import argparse
@@ -19,7 +19,6 @@ from timing import TALLYGRAM, Process, duration
 
 import tallygram as tg
 
-PARTS = ("shapes", "jobs", "verbs", "commands", "server")
 GRAMMAR = "public <s> = [please] (call | text) <name>+ [now]; <name> = ann | bob | the office;"
 
 
@@ -221,16 +220,17 @@ def server(lines, folder, port=8799):
         process.terminate()
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(description, parts):
+    names = [part.__name__ for part in parts]
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("text", type=Path)
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=PARTS)
+    parser.add_argument("--only", choices=names, nargs="+", default=names)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         lines = list(islice(tg.read(options.text), 700_000))
-        for part in options.only:
-            globals()[part](lines, Path(folder))
+        for name in options.only:
+            parts[names.index(name)](lines, Path(folder))
 
 
 if __name__ == "__main__":
-    main()
+    main(__doc__, [shapes, jobs, verbs, commands, server])
