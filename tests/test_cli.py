@@ -1,8 +1,11 @@
 import gzip
 import json
 import os
+import select
+import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from conftest import A, in_new_process
@@ -140,18 +143,46 @@ def test_pipes_and_an_ascii_locale(tmp_path):
     assert result.stdout.decode().startswith("今天好\t")
 
 
-def test_with_one_thread_each_line_is_answered_at_once(write):
-    command = [sys.executable, "-m", "tallygram", "score", write(A, "a.arpa"), "--threads", "1"]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with subprocess.Popen(command, bufsize=0, **pipes) as process:
-        for line, score in [(b"red fox\n", -0.9), (b"fox red\n", -2.4)]:
-            process.stdin.write(line)
-            assert float(process.stdout.readline()) == approx(score)
-
-
 @pytest.mark.skipif(not hasattr(os, "openpty"), reason="needs a terminal")
 def test_a_terminal_gets_progress_bars(write, tmp_path):
     ours, theirs = os.openpty()
     command = [sys.executable, "-m", "tallygram", "train", write(TEXT), "-o", tmp_path / "m.lm"]
     subprocess.run(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}, check=True)
     assert b"Counting" in os.read(ours, 1 << 16)
+
+
+@pytest.mark.parametrize("flags", [[], ["--explain"]])
+def test_a_program_can_wait_for_each_answer(flags, write):
+    command = [
+        sys.executable,
+        "-m",
+        "tallygram",
+        "score",
+        write(A, "a.arpa"),
+        "--threads=2",
+        *flags,
+    ]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        for line, score in ((b"red fox\n", -0.9), (b"fox red\n", -2.4)):
+            process.stdin.write(line)
+            process.stdin.flush()
+            assert select.select([process.stdout], [], [], 120)[0]
+            assert float(process.stdout.readline().split()[0]) == pytest.approx(score)
+
+
+@pytest.mark.skipif(not hasattr(signal, "SIGHUP"), reason="needs hang-ups")
+def test_a_hang_up_leaves_no_temporary_files(tmp_path):
+    flags = ["--memory", "1M", "--temp", tmp_path, "-o", tmp_path / "m.lm"]
+    command = [sys.executable, "-m", "tallygram", "train", *flags]
+    listening = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    with subprocess.Popen(command, stdin=subprocess.PIPE, preexec_fn=listening) as process:
+        while not any(path.is_dir() for path in tmp_path.iterdir()):
+            process.stdin.write(TEXT.encode() * 9999)
+        process.send_signal(signal.SIGHUP)
+        process.wait()
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_grammar_has_no_orders(run, write):
+    result = run("eval", write("public <s> = a b;", "g.jsgf"), "--by-order", stdin="a b")
+    assert (result.status, result.out) == (2, "")

@@ -133,7 +133,8 @@ def test_weights_line_up_with_the_models(parts):
 
 def test_an_arpa_file_that_spells_words_another_way_is_refused(tmp_path):
     lines = random_lines(0, 300, 150)
-    for respelled in ([line.upper() for line in lines], [s.replace("w", "Ġw") for s in lines]):
+    for old, new in (("w", "W"), ("w", "Ġw"), ("w1", "mr.")):
+        respelled = [line.replace(old, new) for line in lines]
         tg.train(respelled, order=2, tokenizer="space").save(tmp_path / "other.arpa")
         with pytest.raises(tg.TallygramError, match="model 2 spells words another way"):
             tg.mix([tg.train(lines, order=2), tmp_path / "other.arpa"])

@@ -15,6 +15,7 @@ from pytest import approx
 
 import tallygram as tg
 from tallygram.recipes.comparing import huffman_bits
+from tallygram.tokenizers.aligning import aligned
 
 ENDS = {"processing": 50, "inference": 30, "understanding": 20}
 LINES = [f"natural language {end}" for end, n in ENDS.items() for _ in range(n)]
@@ -286,3 +287,17 @@ def test_words_that_end_in_a_suffix_keep_their_spaces(write):
 def test_an_arpa_file_is_no_tokenizer(write):
     with pytest.raises(tg.TallygramError, match="holds no tokenizer"):
         tg.load_tokenizer(write(A, "m.arpa"))
+
+
+def test_a_list_of_words_finishes_half_of_one_and_places_each_unknown(write):
+    words = {"[UNK]": 0, "natural": 1, "language": 2}
+    model = {"type": "WordLevel", "unk_token": "[UNK]", "vocab": words}
+    path = write(hugging_face(model, pre_tokenizer={"type": "Whitespace"}), "words.json")
+    lm = tg.train(["natural language"] * 9, tokenizer=path)
+    assert lm.complete("natural lang", 1)[0].text == "natural language"
+    assert [row.span for row in lm.explain("a bb natural")[:2]] == [(0, 1), (2, 4)]
+
+
+def test_unknown_pieces_have_their_own_spans():
+    spans = aligned([b" a", b" ", b"", b" ", b"", b" b"], b"a xx yy b")
+    assert spans == [(0, 1), (1, 2), (2, 4), (4, 5), (5, 7), (8, 9)]

@@ -43,6 +43,7 @@ def test_word_splits(text, tokens):
         "今天不下雨。他说：“好！”用iPhone吧",
         "The dogs' bowl, 'tis said: 50% off?",
         "At 10:30, see www.baidu.com or a@b.org. Then: 5 + 3 in C++ or C# and #tag",
+        "Costs fell. net income rose in 1990: 5 more, or a + b + c + d",
     ],
 )
 def test_words_are_joined_as_they_were_written(text):

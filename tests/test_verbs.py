@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from conftest import random_lines, state_after
+from conftest import A, in_new_process, random_lines, state_after
 from pytest import approx
 
 import tallygram as tg
@@ -131,7 +131,7 @@ def test_complete_keeps_what_was_typed():
 @pytest.mark.parametrize("tokenizer", ["word", "space", "char", "byte", "bpe", "jieba"])
 def test_every_prefix_of_a_line_completes_to_it(tokenizer, once):
     lines = ["I don't know", "the drawing-room--yes...", "pay $3.50 at 10:30", "www.baidu.com"]
-    lines += ["wi-fi密码", "c++教程", "snake_case", "สวัสดีครับ", "ok 👍🏽", "l'été"]
+    lines += ["wi-fi密码", "C++教程", "snake_case", "สวัสดีครับ", "ok 👍🏽", "l'été"]
     lines += ["中华人民共和国最高人民法院关于审理民间借贷案件适用法律若干问题的规定"]
     for line in lines:
         lm = tg.train([line] * 20, tokenizer=tokenizer, order=9)
@@ -261,9 +261,24 @@ def test_explanations_of_a_block_are_those_of_each_text(tokenizer, options, bos,
         "",
         *random_lines(1, 30, 20),
         " \t",
-        "w1 天气\x1b é\n\nw2 <unk> ",
+        "w1 天气\x1b é\n\nw2 <unk> <s> w1",
         "w0 " + "x" * 99,
         "",
     ]
     lines = [line for part in lm.explain_lines(texts, bos=bos, eos=eos) for line in part]
     assert lines == [line_of(lm.explain(text, bos, eos), lm.tokenizer) for text in texts]
+
+
+def test_a_model_works_until_the_program_ends():
+    program = """
+import atexit, numpy as np
+atexit.register(lambda: print([np.zeros(n) for n in range(99)] and lm.score("a b") == before))
+import tallygram
+before = (lm := tallygram.train(["a b"])).score("a b")
+"""
+    assert in_new_process("-c", program).stdout.strip() == b"True"
+
+
+def test_huge_scores_are_explained_in_full(arpa):
+    lm = arpa(A.replace("-1.0\t<unk>", "-1e30\t<unk>"))
+    assert list(lm.explain_lines(["red zz"])) == [[line_of(lm.explain("red zz"), lm.tokenizer)]]

@@ -159,9 +159,8 @@ class LanguageModel:
 
         with thread_pool(threads) as pool:
             task = partial(lines_of, self.tokenizer, self.predictor, bos, eos)
-            yield from (
-                Scorer(self.predictor).among(pool).map(task, map(self._check.block, _blocks(texts)))
-            )
+            blocks = map(self._check.block, _blocks(texts))
+            yield from Scorer(self.predictor).among(pool).answer(task, blocks, Block.is_awaited)
 
     def evaluate(
         self,
@@ -191,6 +190,7 @@ class LanguageModel:
         """`evaluate` for the orders 1, 2, ..., each with a token more of context."""
         from tallygram.tasks.orders import by_order
 
+        require(self.predictor.order, "a grammar has no orders to measure by")
         blocks = list(map(self._check.block, blocks_from(source, encoding, field)))
         with thread_pool(threads) as workers:
             lowered = by_order(self.predictor, self.predictor.order, workers)
@@ -440,7 +440,7 @@ class LanguageModel:
         with thread_pool(threads) as pool:
             workers = scorer.among(pool)
             if isinstance(texts, Corpus):
-                yield from workers.map(score, texts.blocks())
+                yield from workers.answer(score, texts.blocks(), Block.is_awaited)
             else:
                 yield from workers.map(
                     lambda make: score(make()), block_makers(texts, _BATCH_BYTES)

@@ -3,9 +3,8 @@
 A kernel that reads or makes an object must keep the GIL.
 """
 
-import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from llvmlite import ir
@@ -17,7 +16,7 @@ from tallygram.base.arrays import Array
 from tallygram.base.intrinsics import as_array, operation
 from tallygram.base.jit import bound
 
-PIN = 16  # added to the address of `Pins`, it leaves out the first array
+PIN = 16  # added to `Pins`, it leaves out the first array
 
 _WORD = ir.IntType(64)
 _TRIPLE = ir.ArrayType(_WORD, 3)
@@ -33,20 +32,20 @@ unbox(_Object)(lambda _, value, __: NativeValue(value))
 box(_Object)(lambda _, value, __: value)
 
 
-class Pins:
-    """One integer that stands for some arrays, while this lives. An array costs ten to pass."""
+class Pins(int):
+    """One integer that stands for some arrays, and keeps them. An array costs ten to pass."""
 
-    def __init__(self, *arrays: Array) -> None:
+    def __new__(cls, *arrays: Array) -> Self:
         places = np.array([(array.ctypes.data, len(array)) for array in arrays], np.int64)
-        self.address, self._kept = places.ctypes.data, (places, *arrays)
+        pins = super().__new__(cls, places.ctypes.data)
+        vars(pins)["kept"] = places, *arrays
+        return pins
 
     def bind(
         self, function: Callable[..., Any], *fixed: object, like: tuple[object, ...]
     ) -> Callable[..., Any]:
         """`bound`, with this as the first argument."""
-        call = bound(function, self.address, *fixed, like=like)
-        weakref.finalize(call, id, self)  # so that this lives as long
-        return call
+        return bound(function, self, *fixed, like=like)
 
 
 @operation

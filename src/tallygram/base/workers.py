@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, groupby, islice
 from typing import ClassVar, TypeVar
 
 from tallygram.base.errors import require
@@ -37,6 +37,13 @@ class Workers:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+    def answer(
+        self, task: Callable[[Item], Result], items: Iterable[Item], awaited: Callable[[Item], bool]
+    ) -> Iterator[Result]:
+        """`map`, but no item is read after an `awaited` one until that has its result."""
+        for urgent, run in groupby(items, awaited):
+            yield from (Workers() if urgent else self).map(task, run)
 
     def run(self, task: Callable[[Item], object], items: Iterable[Item]) -> None:
         deque(self.map(task, items), maxlen=0)

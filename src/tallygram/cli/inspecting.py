@@ -9,7 +9,7 @@ from tallygram.base.errors import require
 from tallygram.base.options import PREDICTIONS, TOKENIZERS
 from tallygram.cli import options
 from tallygram.cli.building import check_output
-from tallygram.cli.output import as_json, report, say
+from tallygram.cli.output import as_json, report, row_as_json, say
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
@@ -74,4 +74,4 @@ def tokenize(
         splitter = tallygram.load_tokenizer(source, **choices)
     for block in corpus.blocks():
         lines = splitter.spaced_lines(block.data)
-        say((as_json(line.split(" ") if line else []) for line in lines) if json else lines)
+        say((row_as_json(line.split(" ") if line else []) for line in lines) if json else lines)

@@ -44,7 +44,9 @@ def program() -> None:
 def main() -> None:
     gc.set_threshold(200_000)  # importing Numba makes that many objects, and no garbage
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads would spin as we start
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so files are tidied
+    for ending in (signal.SIGTERM, getattr(signal, "SIGHUP", signal.SIGTERM)):
+        if signal.getsignal(ending) != signal.SIG_IGN:  # as under nohup
+            signal.signal(ending, lambda number, _: sys.exit(128 + number))  # so files are tidied
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")

@@ -1,5 +1,7 @@
 """Results go to standard output and notes to standard error. Neither can steer a terminal."""
 
+import json
+import math
 import re
 import sys
 from collections.abc import Iterable, Mapping
@@ -18,7 +20,7 @@ def say_json_list(parts: Iterable[list[Any]]) -> None:
     """One list, of parts that are not empty and are never all held."""
     _write("[", sys.stdout)
     for number, part in enumerate(parts):
-        _write("," * bool(number) + as_json(part)[1:-1], sys.stdout)
+        _write("," * bool(number) + row_as_json(part)[1:-1], sys.stdout)
     say(["]"])
 
 
@@ -28,7 +30,12 @@ def note(message: str) -> None:
 
 def as_json(value: Any) -> str:
     """One line of strict JSON, which has null for an infinity."""
-    return orjson.dumps(value, default=list, option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    return json.dumps(_finite(value), ensure_ascii=False)
+
+
+def row_as_json(row: Any) -> str:
+    """The same many times faster, for rows of text and numbers, which are never deep."""
+    return orjson.dumps(row).decode()
 
 
 def report(facts: Mapping[str, Any], in_json: bool) -> None:
@@ -54,6 +61,14 @@ def _write(text: str, stream: TextIO) -> None:
         text = _CONTROLS.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
     stream.write(text)
     stream.flush()
+
+
+def _finite(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return {key: _finite(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_finite, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _shown(value: Any) -> str:

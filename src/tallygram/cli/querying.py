@@ -12,7 +12,7 @@ from tallygram.base.options import COMPLETION_TOKENS, COMPLETIONS, LINE_TOKENS, 
 from tallygram.cli import options
 from tallygram.cli.building import check_output
 from tallygram.cli.options import option
-from tallygram.cli.output import as_json, note, report, say, table
+from tallygram.cli.output import as_json, note, report, row_as_json, say, table
 
 if TYPE_CHECKING:
     from tallygram.model import LanguageModel
@@ -43,15 +43,13 @@ def score(
         for rows in lm.explain_stream(corpus, **ends):
             say([_explained(lm, rows, json)])
         return
-    if corpus.paths == ("-",) and sys.stdin.isatty():
-        threads = 1  # each line is answered before the next is read
     if explain:
         for lines in lm.explain_lines(corpus, bos=ends["bos"], eos=ends["eos"], threads=threads):
             say(lines)
         return
     with tallygram.progress(enabled=not sys.stdout.isatty()):
         for scores in lm.score_stream(corpus, threads=threads, **ends):
-            say(as_json({"score": s}) if json else f"{s:.6f}" for s in scores.tolist())
+            say(row_as_json({"score": s}) if json else f"{s:.6f}" for s in scores.tolist())
 
 
 @click.command("eval")
@@ -182,7 +180,7 @@ def _explained(lm: "LanguageModel", rows: "Explanation", json: bool) -> str:
 
     if json:
         total = sum(row.score for row in rows)
-        return as_json({"score": total, "tokens": [row._asdict() for row in rows]})
+        return row_as_json({"score": total, "tokens": [row._asdict() for row in rows]})
     if sys.stdout.isatty():
         from rich.console import Console
 

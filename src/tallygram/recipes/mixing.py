@@ -22,6 +22,7 @@ from tallygram.tokenizers.tokenizer import Tokenizer
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
 _SAMPLE = 200
+_UNREACHABLE = 0.01  # of a model's probability
 _ROUNDING = 0.011  # of the weights' sum, so that 0.33 three times will do
 
 
@@ -99,7 +100,7 @@ def _common_tokenizer(parts: list[LanguageModel]) -> tuple[Tokenizer, list[Vocab
         tokenizer = part.tokenizer
         if part.tokenizer_assumed:
             tokenizer = chosen.with_arpa_words(tokenizer.own, f"model {number}")
-            _check_spelling(part, chosen.own, number)
+            _check_spelling(part, chosen, number)
         elif not tokenizer.splits_like(chosen):
             raise TallygramError(
                 f"model {number} ({tokenizer.summary}) differs from another ({chosen.summary}) in "
@@ -109,15 +110,17 @@ def _common_tokenizer(parts: list[LanguageModel]) -> tuple[Tokenizer, list[Vocab
     return chosen, vocabularies
 
 
-def _check_spelling(part: LanguageModel, others: Vocabulary, number: int) -> None:
-    """Refuse a model whose commonest words the others know only in another case, or unmarked."""
-    words = [word for word, _ in part.predict("", _SAMPLE, bos=False) if word not in others]
+def _check_spelling(part: LanguageModel, chosen: Tokenizer, number: int) -> None:
+    """Refuse a model whose commonest words the others know in another case, unmarked or cut up."""
+    others = chosen.own
+    words = {word: p for word, p in part.predict("", _SAMPLE, bos=False) if word not in others}
     bare = {word: word.lstrip("Ġ▁") for word in words}
     respelled = [w for w in words if bare[w].lower() in others or bare[w].upper() in others]
-    if len(respelled) > _SAMPLE // 4:
+    cut = [word for word in words if len(chosen.tokenize(word)) > 1]
+    if len(respelled) > _SAMPLE // 4 or sum(words[word] for word in cut) > _UNREACHABLE:
         raise TallygramError(
             f"model {number} spells words another way than the others do, as in "
-            f"{excerpt(respelled[0])}; train those --like it, with its --case, "
+            f"{excerpt((cut or respelled)[0])}; train those --like it, with its --case, "
             "or name its --tokenizer"
         )
 

@@ -13,7 +13,7 @@ from tallygram.text.blocks import Block
 from tallygram.tokenizers.lookup import START, UNKNOWN
 from tallygram.tokenizers.tokenizer import Tokenizer
 
-_SCALE = 10_000
+_SCALE, _HUGE = 10_000, 1e9
 
 
 def line_of(rows: Explanation, tokenizer: Tokenizer) -> str:
@@ -29,7 +29,7 @@ def line_of(rows: Explanation, tokenizer: Tokenizer) -> str:
 def lines_of(
     tokenizer: Tokenizer, predictor: Predictor, bos: bool, eos: bool, block: Block
 ) -> list[str]:
-    """`line_of` for a block's texts together. Only blank and impossible ones are done singly."""
+    """`line_of` for a block's texts together. Only odd ones are done singly."""
     documents = tokenizer.normalizer.documents(block)
     sentences, table = tokenizer.sentences(documents.data, eos), tokenizer.new_table()
     written = tokenizer.sentences(documents.data, eos, growing=table).ids
@@ -37,7 +37,7 @@ def lines_of(
     scores, orders = predictor.score(sentences.ids, bos)
     bounds, shown = sentences.offsets[documents.text_bounds], sentences.ids != START
     totals, scores, zeros = run_sums(scores, bounds), scores[shown], np.zeros(shown.sum(), int)
-    scaled = np.rint(np.abs(np.nan_to_num(scores, neginf=0), dtype=float) * _SCALE).astype(int)
+    scaled = np.rint(np.minimum(np.abs(scores, dtype=float), _HUGE) * _SCALE).astype(int)
     text, offsets = rows_of(
         (Pieces.of("\t"), zeros),
         (words.pieces, written[shown]),
@@ -51,12 +51,15 @@ def lines_of(
         f"{total:.6f}{text[start:end].decode()}"
         for total, (start, end) in zip(totals.tolist(), pairwise(ends), strict=True)
     ]
-    if len(odd := np.flatnonzero(np.isinf(totals) | (np.diff(bounds) == 0))):
+    odd = (np.abs(totals) > _HUGE / 2) | (np.diff(bounds) == 0)
+    if b"s>" in block.data:  # a marker inside a line is shown as it was written
+        odd |= run_sums((written == UNKNOWN).astype(np.float32), bounds) > 0
+    if odd.any():
         singly = cache(
             lambda text: line_of(explain(tokenizer, predictor, text, bos, eos), tokenizer)
         )
         texts = list(block)
-        for i in odd.tolist():
+        for i in np.flatnonzero(odd).tolist():
             lines[i] = singly(texts[i])
     return lines
 

@@ -13,9 +13,9 @@ import numpy as np
 from tallygram.base.arrays import Indices, offsets_of
 from tallygram.base.errors import TallygramError, excerpt
 from tallygram.base.options import MAX_COUNT, MAX_LINE_BYTES
-from tallygram.text.files import BLOCK_BYTES, count_lines
+from tallygram.text.files import BLOCK_BYTES, STANDARD_INPUT, count_lines
 
-_LONG_LIST = 1024
+_LONG_LIST, _FULL_PIPE = 1024, 1 << 15
 _DECIMAL = re.compile(rb"\d+(\.0{1,2}|\.0{4,}|(\.\d+)?[eE]\+?\d+)?")  # 1.000 may be a thousand
 
 
@@ -56,6 +56,10 @@ class Block:
     def __iter__(self) -> Iterator[str]:
         """Its texts, as a reader of the file would see them."""
         return (text.removesuffix("\r") for text in self.exact_texts())
+
+    def is_awaited(self) -> bool:
+        """Whether it emptied a pipe, whose writer may now be waiting for the answer."""
+        return self.source == STANDARD_INPUT and len(self.data) < _FULL_PIPE
 
     @property
     def text_bounds(self) -> Indices:

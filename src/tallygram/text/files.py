@@ -22,6 +22,7 @@ from tallygram.base.progress import track
 from tallygram.storage.atomic import FilePath
 
 BLOCK_BYTES = 1 << 19
+STANDARD_INPUT = "standard input"
 
 
 @dataclass(frozen=True)
@@ -81,7 +82,7 @@ def open_input(path: FilePath) -> Iterator[Input]:
     """Open a file, or standard input for `-`."""
     with ExitStack() as stack:
         if path == "-":
-            name, raw = "standard input", cast(io.BufferedReader, sys.stdin.buffer)
+            name, raw = STANDARD_INPUT, cast(io.BufferedReader, sys.stdin.buffer)
         else:
             name, raw = os.fspath(path), stack.enter_context(Path(path).open("rb"))
         content = xopen(raw, "rb", threads=0)

@@ -9,7 +9,7 @@ QUOTES = {'"', "'", "`"}
 _TIGHT = {"/", "@", "\\", "--", "—", "–", "٫", "٬"}  # no space on either side
 _BEFORE = (Kind.OPENER, Kind.UNSPACED)  # no space after these
 _AFTER = (Kind.CLOSER, Kind.UNSPACED, Kind.DOT, Kind.COMMA, Kind.APOSTROPHE)  # none before these
-_DOMAINS = {"com", "org", "net", "edu", "gov", "cn", "io", "uk", "html"}
+_DOMAINS = {"com", "org", "edu", "gov", "cn", "io", "html"}
 
 
 def join_words(tokens: Iterable[str], rules: Rules) -> str:
@@ -27,12 +27,12 @@ def join_words(tokens: Iterable[str], rules: Rules) -> str:
         elif token in _TIGHT:
             leans_left = leans_right = True
         elif token in ("+", "#"):  # C++ and C#, but a + b and #tag
-            leans_left = last in ("c", "C", token)
+            leans_left = last in ("C", token)
             leans_right = token == "#" and not leans_left
         elif last == ".":
             leans_left |= before == "www" or token in _DOMAINS
         elif last == ":":
-            leans_left |= before.isdigit() and token[0].isdigit()
+            leans_left |= len(before) <= len(token) == 2 and (before + token).isdigit()
         fuses = token[0] in ".-" and last[-1:] == token[0]
         pieces += (" " * (fuses or (space and not leans_left)), token)
         space, before, last = not leans_right, last, token

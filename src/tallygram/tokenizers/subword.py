@@ -10,7 +10,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, compress
 from typing import Self
 
 import numpy as np
@@ -34,6 +34,7 @@ from tallygram.tokenizers.tokenizer import Opening, Sentences, Tokenizer
 from tallygram.tokenizers.vocabulary import Table, Vocabulary
 
 _UNSAFE = re.compile(r"[\s\0-\x1f\x7f\ufeff]|<(?=U\+)")
+_LAST_WORD = re.compile(r"\b\w+\Z")
 
 
 class Numbering(list[str]):
@@ -91,7 +92,7 @@ class SubwordTokenizer(Tokenizer):
             for i in np.unique(np.searchsorted(line_ends, np.flatnonzero(ids == UNKNOWN), "right")):
                 inside = slice(bounds[i] + 1, bounds[i + 1] - eos)
                 spans = aligned(self._codec_surfaces(theirs[inside]), lines[i])
-                unknown += int(np.diff(spans)[ids[inside] == UNKNOWN].sum())
+                unknown += sum(b - a for a, b in {*compress(spans, ids[inside] == UNKNOWN)})
             return trimmed_bytes(data, rules_for("char"), 0), unknown
 
         return Sentences(ids, line_ends, sizes)
@@ -117,6 +118,11 @@ class SubwordTokenizer(Tokenizer):
         whole, starts = b"".join(surfaces), list(accumulate(map(len, surfaces), initial=0))
         silent = max((starts[i] for i, surface in enumerate(surfaces) if not surface), default=0)
         found = []
+        if surfaces[-1:] == [b""] and (word := _LAST_WORD.search(line[-self.own.longest :])):
+            begun = b" " + self.normalizer.text(
+                word[0]
+            )  # half a word is unknown to a list of words
+            found.append(Opening(ids[:-1], surfaces[:-1], begun, self._starting_with(begun)))
         for cut in range(max(len(whole) - self.own.longest, silent), len(whole)):
             if not len(among := self._starting_with(whole[cut:])):
                 continue

@@ -77,12 +77,12 @@ class ProbingPredictor(Predictor):
 
     def distribution(self, state: State) -> Singles:
         scores = np.empty(self.size, np.float32)
-        _score_all_words(self._pins.address, self.checked(state), scores)
+        _score_all_words(int(self._pins), self.checked(state), scores)
         return scores
 
     def score(self, ids: Ids, bos: bool = True) -> tuple[Singles, Octets]:
         scores, orders = np.empty(len(ids), np.float32), np.empty(len(ids), np.uint8)
-        _score(self._pins.address, ids, bool(bos), scores, orders)
+        _score(int(self._pins), ids, bool(bos), scores, orders)
         return scores, orders
 
     def total(self, ids: Ids, bos: bool = True) -> float:
