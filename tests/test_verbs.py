@@ -282,3 +282,22 @@ before = (lm := tallygram.train(["a b"])).score("a b")
 def test_huge_scores_are_explained_in_full(arpa):
     lm = arpa(A.replace("-1.0\t<unk>", "-1e30\t<unk>"))
     assert list(lm.explain_lines(["red zz"])) == [[line_of(lm.explain("red zz"), lm.tokenizer)]]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_p": 0.3},
+        {"repetition_penalty": 1.5, "temperature": 0.7},
+        {"repetition_penalty": 2, "min_p": 0.2},
+    ],
+    ids=str,
+)
+def test_quick_draws_follow_the_penalty_and_min_p(options, monkeypatch):
+    monkeypatch.setattr("tallygram.predictors.ngram.SMALL_VOCABULARY", 0)
+    lm, random = tg.train(random_lines(0, 300), order=2), np.random.default_rng(0)
+    steps = [next(lm.stream("w0 w1", seed=random, **options)).step for _ in range(4000)]
+    drawn = Counter(step.token for step in steps)
+    expected = dict(next(lm.stream("w0 w1", k=99, **options)).choices)
+    assert drawn.keys() <= expected.keys()
+    assert {token: drawn[token] / len(steps) for token in expected} == approx(expected, abs=0.025)

@@ -1,15 +1,16 @@
 """Chooses the next token: the model's distribution, reshaped by the sampling options."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Indices, Singles, exp10
+from tallygram.base.arrays import Array, Indices, Singles, chance_of, exp10
 from tallygram.base.errors import require
 from tallygram.predictors.predictor import Predictor, State, best_of
 
 _BLOCK = 512
-_QUICK_DRAWS = 4
+_QUICK_DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -61,14 +62,13 @@ class Choice:
 
     def draw(self, random: np.random.Generator) -> int | None:
         """None if no token is possible."""
-        cuts = self._top_k or self.sampling.top_p or self.sampling.min_p
-        for _ in range(0 if cuts or self.used else _QUICK_DRAWS):
+        for _ in range(0 if self._top_k or self.sampling.top_p else _QUICK_DRAWS):
             token = self.predictor.draw(
                 self.state, self.sampling.power, int(random.integers(1 << 63))
             )
             if token is None:
                 break
-            if token not in self.banned:
+            if token not in self.banned and self._stands(token, random):
                 return token
         ids, weights = self._weights()
         if not len(weights):
@@ -83,6 +83,20 @@ class Choice:
         best = best[weights[best] > 0]
         chances = weights[best] / weights.sum(dtype=np.float64)
         return (best if ids is None else ids[best]).tolist(), chances.tolist()
+
+    def _stands(self, token: int, random: np.random.Generator) -> bool:
+        """Turns down some draws from the model, so that the rest follow the penalty and min-p."""
+        if token not in self.used and not self.sampling.min_p:
+            return True
+        own, power = self.predictor.advance(self.state, token)[0], self.sampling.power
+        score = own * self.sampling.repetition_penalty if token in self.used else own
+        if (least := self.sampling.min_p) and chance_of((score - self._peak) * power) < least:
+            return False
+        return random.random() < chance_of((score - own) * power)
+
+    @cached_property
+    def _peak(self) -> float:
+        return float(self.best(1)[1][0])
 
     @property
     def _top_k(self) -> int | None:
