@@ -30,9 +30,9 @@ def kernel(function: Function, nogil: bool = True) -> Function:
         f"_{_fingerprint(function.__module__):08x}{'_checked' * bool(config.BOUNDSCHECK)}"
     )
     try:
-        compiled = njit(function, cache=True, nogil=nogil, **_OPTIONS)
+        compiled = _compiled(function, cache=True, nogil=nogil)
     except RuntimeError:  # no cache folder can be written
-        return cast(Function, njit(function, nogil=nogil, **_OPTIONS))
+        return cast(Function, _compiled(function, nogil=nogil))
     _adapt_cache(compiled)
     return cast(Function, compiled)
 
@@ -44,7 +44,7 @@ def kernel_with_gil(function: Function) -> Function:
 
 def inline(function: Function) -> Function:
     """Compile a helper that only kernels call, into their bodies."""
-    return cast(Function, njit(function, forceinline=True, no_cpython_wrapper=True, **_OPTIONS))
+    return cast(Function, _compiled(function, forceinline=True, no_cpython_wrapper=True))
 
 
 def bound(
@@ -57,6 +57,16 @@ def bound(
     kinds = (value if isinstance(value, types.Type) else typeof(value) for value in fixed + like)
     compiled = cast(Any, function).compile(tuple(kinds))
     return reduce(MethodType, fixed, compiled)  # which is quicker to call than a `partial`
+
+
+def _compiled(function: Callable[..., Any], **options: bool) -> Any:
+    """Left to itself, Numba compiles it again for each constant that another kernel passes."""
+    compiled: Any = njit(function, **options, **_OPTIONS)
+    find = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: find(
+        tuple(map(types.unliteral, kinds)), named
+    )
+    return compiled
 
 
 def _adapt_cache(compiled: Any) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from tallygram.base.intrinsics import int64, scratch
+from tallygram.base.intrinsics import scratch
 from tallygram.base.jit import kernel_with_gil
 from tallygram.base.objects import OBJECT, PIN, Pins, pinned
 from tallygram.ngram.scoring import score_ids
@@ -77,6 +77,6 @@ def _score(pins: int, flags: int, text: bytes, bos: bool, eos: bool) -> float:
     )
     slots, spelling, offsets = pinned_table(pins, 2)
     work, flags = scratch(_WORK, np.uint32), flags | CLOSED * eos
-    count = encode(classes, steps, slots, spelling, offsets, text, flags, int64(-1), work)[0]
+    count = encode(classes, steps, slots, spelling, offsets, text, flags, -1, work)[0]
     no_scores, no_orders = scratch(1, np.float32)[:0], scratch(1, np.uint8)[:0]
     return score_ids(trie, work[:count], bos, no_scores, no_orders) if count else np.nan

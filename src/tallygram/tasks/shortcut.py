@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tallygram.base.arrays import Ids
-from tallygram.base.intrinsics import address_of, float32, int64, scratch
+from tallygram.base.intrinsics import address_of, float32, scratch
 from tallygram.base.jit import inline, kernel_with_gil
 from tallygram.base.objects import OBJECT, PIN, Pins, content_of, new_bytes, pinned
 from tallygram.ngram.prefixes import best_within, narrow, prefix_arrays, select
@@ -80,10 +80,10 @@ def _complete(
     """The line has a digit after it, as in `openings`. It gives up where that joins two tokens."""
     classes, steps = pinned(pins, 0, np.uint8), pinned(pins, 1, np.int16)
     slots, spelling, offsets = pinned_table(pins, 2)
-    text, work, fixed = content_of(lengthened), scratch(_WORK, np.uint32), int64(-1)
-    with_digit = encode(classes, steps, slots, spelling, offsets, text, flags, fixed, work)[1]
+    text, work = content_of(lengthened), scratch(_WORK, np.uint32)
+    with_digit = encode(classes, steps, slots, spelling, offsets, text, flags, -1, work)[1]
     text = text[:-1]
-    tokens = encode(classes, steps, slots, spelling, offsets, text, flags, fixed, work)[1]
+    tokens = encode(classes, steps, slots, spelling, offsets, text, flags, -1, work)[1]
     spans = work[3 * (len(text) + 2) :][: 2 * tokens]
     work[0] = START
 

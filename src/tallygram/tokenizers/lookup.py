@@ -99,7 +99,7 @@ def encode(
     size = look_up(text, spans[: 2 * tokens], slots, spelling, offsets, size, unframed)
     for i in range(tokens if flags & FRAMED else 0):  # a marker in the middle of a line
         raw(unframed)[i] = raw(unframed)[i] if raw(unframed)[i] > END else UNKNOWN
-    count = frame(unframed, line_ends[:lines], flags, int64(0), work)
+    count = frame(unframed, line_ends[:lines], flags, 0, work)
     return count, tokens, lines, kept_bytes, size
 
 
@@ -131,7 +131,7 @@ def id_of(pins: int, token: str) -> int:
         raise TypeError("a word must be a string, with no surrogate")
     span, ids = scratch(2, np.uint32), scratch(1, np.uint32)
     span[0], span[1] = 0, len(text)
-    look_up(text, span, slots, spelling, offsets, int64(-1), ids)
+    look_up(text, span, slots, spelling, offsets, -1, ids)
     return int64(ids[0])
 
 

@@ -103,7 +103,7 @@ def _copy_trimmed(text: bytes, classes: Octets, copy: Octets) -> int:
     position = size = 0
     while position < len(text):
         end = line_end(text, position)
-        first, last = _trim(text, position, end, classes, int64(0))
+        first, last = _trim(text, position, end, classes, 0)
         for at in range(last - first):
             raw(copy)[size + at] = raw(text)[first + at]
         copy[size + last - first] = 10

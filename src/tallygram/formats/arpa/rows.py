@@ -55,7 +55,7 @@ def _parse(
     text: bytes, order: int, spans: Ids, firsts: Indices, scores: Singles, hashes: Indices
 ) -> tuple[int, int, int]:
     """The text must end with LF. Returns the number of rows, then a fault's position and kind."""
-    cuts, count = raw(spans), cut_at_blanks(text, int64(0), len(text), spans, int64(0))
+    cuts, count = raw(spans), cut_at_blanks(text, 0, len(text), spans, 0)
     rows = at = 0
     while at < count:
         start, end = int64(cuts[at]), int64(cuts[at + 1])

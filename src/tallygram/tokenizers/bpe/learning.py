@@ -159,7 +159,7 @@ def _merge(work: _Work, floor: int, token: int, learned: Indices) -> int:
         heap[_COUNT], heap[_SIZE] = count, size
         if best or count < floor:
             work.used[0] -= 1
-            _swap(work.heap, int64(0), work.used[0])
+            _swap(work.heap, 0, work.used[0])
         _sink(work)
         if not best:
             continue
@@ -238,7 +238,7 @@ def _push(work: _Work, count: int, pair: int, size: int) -> None:
 
 @inline
 def _sink(work: _Work) -> None:
-    at, child = int64(0), int64(1)
+    at, child = 0, 1
     while child < work.used[0]:
         child += child + 1 < work.used[0] and _precedes(work, child + 1, child)
         if not _precedes(work, child, at):
