@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import AnyStr, Self
 
 import numpy as np
 
@@ -39,7 +39,11 @@ class TabularTokenizer(Tokenizer):
         return cls(name, normalizer, Vocabulary.of(_EVERY_BYTE) if name == "byte" else None, rules)
 
     def tokenize(self, text: str) -> list[str]:
-        return list(map(readable, self._pieces(self.prepared(text), self._cutting)))
+        data = self.prepared(text)
+        if data.isascii():
+            return self._cut(data.decode(), data, self._cutting)
+        spell = readable if self.name == "byte" else bytes.decode
+        return list(map(spell, self._pieces(data, self._cutting)))
 
     def encode(self, text: str) -> list[int]:
         """With no vocabulary, `char` numbers characters by their code points."""
@@ -195,4 +199,9 @@ class TabularTokenizer(Tokenizer):
         return work[: self._encode(data, flags, -1, work)[0]]
 
     def _pieces(self, data: bytes, flags: int) -> list[bytes]:
-        return [data[start:end] for start, end in spans_of(data, self.rules, flags).tolist()]
+        return self._cut(data, data, flags)
+
+    def _cut(self, whole: AnyStr, data: bytes, flags: int) -> list[AnyStr]:
+        """Slice `whole` where the data's tokens lie."""
+        cuts = iter(spans_of(data, self.rules, flags).ravel().tolist())
+        return [whole[start : next(cuts)] for start in cuts]
