@@ -5,6 +5,7 @@ grows faster than its input. `peers.py` and the other scripts have the peers.
 """
 
 import argparse
+import gc
 import http.client
 import json
 import random
@@ -162,6 +163,7 @@ def verbs(lines, folder):
         cells = []
         for work in works.values():
             work(lm, "the end .")
+            gc.collect()  # with PyTorch loaded, one pause would outlast all the calls
             times = []
             while len(times) < len(texts) and sum(times) < 0.3:
                 times.append(seconds(lambda: work(lm, texts[len(times)])))  # noqa: B023

@@ -42,7 +42,7 @@ class Choice:
     predictor: Predictor
     sampling: Sampling
     state: State
-    banned: Indices
+    banned: Indices  # ascending, and never empty
     used: frozenset[int]  # the tokens that the penalty applies to
 
     def best(self, k: int) -> tuple[Indices, Singles]:
@@ -50,7 +50,7 @@ class Choice:
         asked = k + 2
         while True:
             ids, scores = map(np.array, self.predictor.top(self.state, asked + len(self.used)))
-            allowed = ~np.isin(ids, self.banned, kind="sort")
+            allowed = self.banned.take(self.banned.searchsorted(ids), mode="clip") != ids
             if allowed.sum() >= k + len(self.used) or len(ids) < asked + len(self.used):
                 break
             asked *= 8
