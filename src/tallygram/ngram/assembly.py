@@ -66,8 +66,7 @@ class Assembly:
             self._folder = allowance.folder(allowance.spare())
         self._trie = Trie.of_unigrams(unigrams.probabilities)
         self._backoffs = unigrams.backoffs  # these two are of the highest order so far
-        self._directory = Directory(len(hashes))
-        self._directory.add(hashes, 0)
+        self._directory = Directory(hashes, workers)
         self._orphans: list[Grams] = []  # by order from 2
         self._suffixes: list[Ids] = []  # by order from 1
 
@@ -83,14 +82,21 @@ class Assembly:
         none = np.zeros((0, order - 1), np.uint32)
         self._suffixes.append(np.concatenate([none, *(batch.suffixes for batch in dealt)]))
 
+        del self._directory  # the next is made only once the records are freed
+        self._directory = Directory(hashes := self._place(dealt, shift), self._workers)
+        discard(hashes)
+        return self._trie.sizes[-1] + len(self._orphans[-1].words)
+
+    def _place(self, dealt: list[_Dealt], shift: int) -> Indices:
+        """Deepen the trie, and use up what was dealt. Below the top, returns the nodes' hashes."""
+        contexts, order = self._trie.sizes[-1], self._trie.order + 1
         bounds = (np.array(batch.bounds) // batch.fields for batch in dealt)
         starts = sum(bounds, np.zeros((contexts >> shift) + 2, np.int64))
         size, buckets = int(starts[-1]), range(len(starts) - 1)
         zeros = partial(zeros_in, self._folder)
         words, offsets = zeros(size, np.uint32), zeros(contexts + 1, index_type(size))
         probabilities, backoffs = zeros(size, np.float32), zeros(size, np.float32)
-        del self._directory
-        self._directory = Directory(size if order < self._order else 0)
+        hashes = zeros(size if order < self._order else 0, np.int64)
 
         def place(bucket: int) -> None:
             ends, records = self._sort(dealt, shift, bucket)
@@ -100,16 +106,15 @@ class Assembly:
             probabilities[nodes] = records.view(np.float32)[:, 2]
             if records.shape[1] > 2:
                 backoffs[nodes] = records.view(np.float32)[:, 3]
-                self._directory.add(records[:, 2].copy(), start)
+                hashes[nodes] = records[:, 2]
 
         list(track(self._workers.map(place, buckets), f"Sorting {order}-grams", len(buckets)))
         discard(*(batch.records for batch in dealt))
         dealt.clear()
         trie = self._trie.deepened(self._backoffs, offsets, words, probabilities, self._workers)
         discard(self._backoffs, offsets, words, probabilities)
-        self._trie = trie.mapped() if self._folder else trie
-        self._backoffs = backoffs
-        return size + len(self._orphans[-1].words)
+        self._trie, self._backoffs = trie.mapped() if self._folder else trie, backoffs
+        return hashes
 
     def finish(self) -> Trie:
         if any(map(len, self._suffixes)) or any(len(grams.words) for grams in self._orphans):

@@ -8,21 +8,24 @@ with another, and one that is absent only with a chance of about the size over 2
 
 import numpy as np
 
-from tallygram.base.arrays import Indices
+from tallygram.base.arrays import Indices, slices
 from tallygram.base.intrinsics import address_of, prefetch, raw
 from tallygram.base.jit import inline, kernel
+from tallygram.base.workers import Workers
 
-_LOOKAHEAD = 24
+_LOOKAHEAD, _PART = 24, 1 << 17
 
 
 class Directory:
-    def __init__(self, size: int) -> None:
-        self._slots = np.zeros(min(2 * size + 1, 1 << 33), np.int64)
-        self._bits = (size + 1).bit_length()
+    def __init__(self, hashes: Indices, workers: Workers) -> None:
+        """`hashes` is by node. Threads may race: a node that is lost is merely not found."""
+        self._slots = np.zeros(min(2 * len(hashes) + 1, 1 << 33), np.int64)
+        self._bits = (len(hashes) + 1).bit_length()
 
-    def add(self, hashes: Indices, first: int) -> None:
-        """The nodes from `first` on. Threads may race: a node that is lost is merely not found."""
-        _visit(self._slots, self._bits, hashes, first, hashes[:0])
+        def add(part: slice) -> None:
+            _visit(self._slots, self._bits, hashes[part], part.start, self._slots[:0])
+
+        workers.run(add, slices(len(hashes), _PART))
 
     def find(self, hashes: Indices) -> Indices:
         """Each one's node, or -1."""
