@@ -21,7 +21,8 @@ import tallygram as tg
 TOKENS = 8000
 
 
-def ratio(ours, theirs, rounds=3):
+def ratio(ours, theirs):
+    rounds = 1 if isinstance(ours, Process) else 3
     times = race({"ours": ours, "theirs": theirs}, rounds)
     value = times["theirs"] / times["ours"]
     return f"{value:,.{0 if value > 100 else 1}f}"

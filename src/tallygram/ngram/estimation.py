@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Singles, index_type
+from tallygram.base.arrays import Array, Ids, Singles, Spool, index_type
 from tallygram.base.progress import track
 from tallygram.base.workers import Workers
 from tallygram.ngram.chunks import Chunk, chunks_of
@@ -96,7 +96,7 @@ def _add_order(
     # Results overwrite the counts and links that they came from, which no later chunk reads.
     probabilities, words = spool_over(level.counts), spool_over(level.words)
     links = spool_in(folder, 0 if top else size, link_type := index_type(trie.sizes[-1]))
-    backoffs = spool_over(below.links, np.float32)
+    backoffs = spool_in(folder, 0, np.float32) if folder else Spool(below.links.view(np.float32))
     fanouts = spool_in(folder, contexts + 1, np.uint32)
     fanouts.append(np.zeros(1, np.uint32))
     task = partial(_smooth_group, folder, below, level, rule, None if top else link_type)

@@ -22,6 +22,7 @@ SMALL_VOCABULARY = 20_000  # below this, the whole distribution is about as quic
 
 _OF_THE_TRIE = ("order", "ngrams")
 _NESTED = ("mle", "katz", "jelinek-mercer", "witten-bell", "absolute")
+_STEP_COST = 1000  # in tokens of a whole distribution
 _FEW = 512  # past this many, ranking the whole distribution is quicker
 _NO_SCORES, _NO_ORDERS = np.empty(0, np.float32), np.empty(0, np.uint8)
 
@@ -88,6 +89,11 @@ class NgramPredictor(Predictor):
         scores = np.empty(self.size, np.float32)
         fill_distribution(self._table, self.checked(state), scores)
         return scores
+
+    def scores_of(self, state: State, ids: Ids) -> Singles:
+        if len(ids) * _STEP_COST > self.size:
+            return super().scores_of(state, ids)
+        return np.array([self.step(state, token)[0] for token in ids.tolist()], np.float32)
 
     def top(self, state: State, k: int) -> Ranking:
         if k > _FEW:

@@ -120,6 +120,10 @@ class Predictor(ABC):
         """The same as probabilities."""
         return np.exp(np.multiply(self.distribution(state), np.log(10), dtype=np.float64))
 
+    def scores_of(self, state: State, ids: Ids) -> Singles:
+        """A part of the distribution, without <s>."""
+        return self.distribution(state)[ids]
+
     def top(self, state: State, k: int) -> Ranking:
         """The k best tokens. Ties go to the lower id, and impossible tokens are left out."""
         scores = self.distribution(state)

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from tallygram.tokenizers.tokenizer import Tokenizer
     from tallygram.tokenizers.vocabulary import Vocabulary
 
-_CHUNK_BYTES = 1 << 22
+_CHUNK_BYTES = 1 << 21
 
 
 def load(

@@ -60,6 +60,8 @@ class Stored:
     dtype: np.dtype[Any]
     extents: tuple[_Extent, ...]
 
+    __iter__ = None  # or NumPy, given one by mistake, would read it a value at a time
+
     @cached_property
     def _starts(self) -> list[int]:
         return list(accumulate((extent.length for extent in self.extents), initial=0))
@@ -147,10 +149,10 @@ def spool_in(folder: Folder | None, most: int, dtype: DTypeLike) -> Spool:
     return cast(Spool, Rope(folder, dtype)) if folder else Spool(np.empty(most, dtype))
 
 
-def spool_over(values: Array, dtype: DTypeLike | None = None) -> Spool:
-    """For values that replace these as they are read, and are no larger."""
-    folder, dtype = folder_of(values), dtype or values.dtype
-    return spool_in(folder, 0, dtype) if folder else Spool(values.view(dtype))
+def spool_over(values: Array) -> Spool:
+    """For values that replace these as they are read."""
+    folder = folder_of(values)
+    return spool_in(folder, 0, values.dtype) if folder else Spool(values)
 
 
 def zeros_in(folder: Folder | None, length: int, dtype: DTypeLike) -> Array:

@@ -89,7 +89,7 @@ def _roots(predictor: Predictor, start: State, openings: list[Opening]) -> list[
         for token in ids[shared:].tolist():
             score, state = predictor.advance(state, token)
             before += score
-        scores = predictor.distribution(state)[among]
+        scores = predictor.scores_of(state, among)
         if len(among) and before + (best := float(scores.max())) > -np.inf:
             masses.append(before + best + np.log10(exp10(scores - best).sum(dtype=np.float64)))
             roots.append((Path(before, (), state, b"", i), partial(_top_among, among, scores)))
