@@ -39,7 +39,7 @@ def complete(
     found: list[tuple[Completion, Path]] = []
     for path in Search(predictor, writer, k, max_tokens, whole).run(roots):
         kept, begun = readings[path.opening]
-        spelled = writer.continued(text, kept, writer.surfaces(path.ids), begun)
+        [spelled] = writer.continued(text, kept, [writer.surfaces(path.ids)], begun)
         new = Completion(spelled, chance_of(path.score))
         if not any(_repeats(new.text, path, old.text, other) for old, other in found):
             found.append((new, path))
@@ -63,8 +63,8 @@ def complete_at_once(
         return None
     typed, reopened, rows = result
     begun = typed.pop() if reopened else b""
-    kept, endings = lasting(typed), (writer.surfaces(row[1 : 1 + max_tokens]) for row in rows)
-    texts = [writer.continued(text, kept, more, begun) for more in endings]
+    endings = [writer.surfaces(row[1 : 1 + max_tokens]) for row in rows]
+    texts = writer.continued(text, lasting(typed), endings, begun)
     if len(set(texts)) < k:
         return None
     return [Completion(text, chance_of(row[0])) for text, row in zip(texts, rows, strict=True)]

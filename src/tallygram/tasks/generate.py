@@ -63,7 +63,8 @@ class Generation:
         if trace:
             for piece in self._pieces(ids, 0):
                 trace(cast(Step, piece.step))
-        return self._writer.continued(self._text, lasting(self._typed), self._writer.surfaces(ids))
+        more = self._writer.surfaces(ids)
+        return self._writer.continued(self._text, lasting(self._typed), [more])[0]
 
     def stream(self, max_tokens: int, seed: Seed, beam: int | None, k: int) -> Iterator[Piece]:
         """The same continuation as it is written, with k choices a step."""
@@ -125,7 +126,7 @@ class Generation:
             if not draft.pending:
                 more = self._writer.surfaces(draft.ids)
                 if len(history) - len(draft.ids) == len(self._typed):  # it meets the typed text
-                    added = self._writer.continued(text, before, more)[len(text) :]
+                    added = self._writer.continued(text, before, [more])[0][len(text) :]
                 else:
                     added = join(before + more)[len(join(before)) :]
                 before, draft = lasting(before + more), draft._replace(ids=())

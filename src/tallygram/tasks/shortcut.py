@@ -77,7 +77,7 @@ class Shortcut:
 def _complete(
     pins: int, flags: int, lengthened: bytes, k: int, max_tokens: int, bos: int
 ) -> tuple[bytes, bool, bytes]:
-    """The line has a digit after it, as in `openings`. It gives up where that joins two tokens."""
+    """The line has a digit after it, as in `openings`. It gives up if its end has two readings."""
     classes, steps = pinned(pins, 0, np.uint8), pinned(pins, 1, np.int16)
     slots, spelling, offsets = pinned_table(pins, 2)
     text, work = content_of(lengthened), scratch(_WORK, np.uint32)
@@ -87,20 +87,20 @@ def _complete(
     spans = work[3 * (len(text) + 2) :][: 2 * tokens]
     work[0] = START
 
+    prefixes = pins + PIN * _PREFIXES
+    joined = with_digit < tokens and select(prefixes, text[spans[-4] :], False, spelling, offsets)
     reopened = tokens > 0 and spans[-1] == len(text)
     if reopened:
         begun, closed = text[spans[-2] :], with_digit > tokens
-        reopened = select(pins + PIN * _PREFIXES, begun, closed, spelling, offsets)
+        reopened = select(prefixes, begun, closed, spelling, offsets)
     if reopened:
         _set_state(pins, 0, text[:0], work[1 - bos : tokens])
         trie, state = pinned(pins, _TRIE, LEVEL), pinned(pins, _STATES, np.uint8)[_state(pins, 0)]
-        reopened = narrow(pins + PIN * _PREFIXES, trie, state)
+        reopened = narrow(prefixes, trie, state)
     if not reopened:
         _set_state(pins, 0, text[:0], work[1 - bos : tokens + 1])
     found = pinned(pins, _RESULTS, _FOUND)[:k]
-    size = (
-        _search(pins, reopened, max_tokens, found) * found.itemsize if with_digit >= tokens else 0
-    )
+    size = 0 if joined else _search(pins, reopened, max_tokens, found) * found.itemsize
     return new_bytes(address_of(spans), 8 * tokens), reopened, new_bytes(address_of(found), size)
 
 

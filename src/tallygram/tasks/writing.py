@@ -51,15 +51,22 @@ class Writer:
             self._banned[pending] = np.flatnonzero(banned)
         return self._banned[pending]
 
-    def continued(self, text: str, kept: list[bytes], more: list[bytes], begun: bytes = b"") -> str:
-        """The text as it was typed, then what more tokens spell. The first may be `begun` there."""
-        join, first = self.tokenizer.join, more[: bool(begun)]
-        known = join(kept + first)
-        known = known[: len(known) - len(b"".join(first)[len(begun) :].decode(errors="replace"))]
+    def continued(
+        self, text: str, kept: list[bytes], endings: Iterable[list[bytes]], begun: bytes = b""
+    ) -> list[str]:
+        """The text as it was typed, then each ending, whose first token may be `begun` there."""
+        join = self.tokenizer.join
         # A tokenizer may drop the last blank or add one, and may put one before a first word.
-        if text[-1:].strip(BLANKS):
-            return text + join(kept + more)[len(known.removesuffix(" ")) :]
-        return text + join(kept + more)[len(known) :].removeprefix(" ")
+        spare, known = "" if text[-1:].strip(BLANKS) else " ", join(kept + [begun] * bool(begun))
+        known = known if spare else known.removesuffix(" ")
+
+        def added(whole: str) -> str:
+            if whole.startswith(known):
+                return whole[len(known) :]
+            typed = begun.decode()  # it is spaced otherwise once it is finished, as `-` and `--`
+            return whole[whole.index(typed, len(join(kept))) + len(typed) :]
+
+        return [text + added(join(kept + more)).removeprefix(spare) for more in endings]
 
     def surfaces(self, ids: Iterable[int]) -> list[bytes]:
         return self.tokenizer.surfaces([token for token in ids if token != END])
