@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pytest
+from conftest import in_new_process
 from pytest import approx
 
 import tallygram as tg
@@ -26,3 +27,9 @@ def test_every_kind_has_one():
     facts = [model["info"] for model in EXPECTED["models"].values()]
     parts = {part.split("-")[0] for fact in facts for part in fact.get("parts", ())}
     assert {fact["kind"] for fact in facts} | parts >= _CLASSES.keys()
+
+
+def test_a_network_without_pytorch_asks_for_it():
+    program = "import sys, tallygram; sys.modules['torch'] = None; tallygram.load(sys.argv[1])"
+    result = in_new_process("-c", program, FOLDER / "mixture.lm")
+    assert b"pip install 'tallygram[neural]'" in result.stderr.splitlines()[-1]

@@ -117,6 +117,8 @@ class _Opened:
         try:
             return LanguageModel.from_tree(tree, self.origin if self._file.mappable else None)
         except (ValueError, LookupError, TypeError, AttributeError) as error:
+            if isinstance(error.__cause__, ModuleNotFoundError):  # an extra is missing
+                raise
             raise container.damaged(self._name) from error
 
     def theirs(self, threads: int | None, allowance: Allowance) -> "LanguageModel":
