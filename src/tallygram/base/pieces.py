@@ -1,6 +1,6 @@
 """Puts a long text together from short strings that recur, with no Python work for each use."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -18,7 +18,10 @@ class Pieces(NamedTuple):
 
     @classmethod
     def of(cls, strings: Iterable[str]) -> Self:
-        data = list(map(str.encode, strings))
+        return cls.of_bytes(list(map(str.encode, strings)))
+
+    @classmethod
+    def of_bytes(cls, data: Sequence[bytes]) -> Self:
         return cls(b"".join(data), offsets_of(np.fromiter(map(len, data), np.int64, len(data))))
 
     def chosen(self, ids: Array) -> "Pieces":

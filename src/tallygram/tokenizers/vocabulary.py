@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self, overload
 
 import numpy as np
 
-from tallygram.base.arrays import Array, Ids, Indices, offsets_of
+from tallygram.base.arrays import Array, Ids, Indices
 from tallygram.base.errors import TallygramError
 from tallygram.base.objects import OBJECT, Pins
 from tallygram.base.pieces import Pieces
@@ -253,5 +253,5 @@ def spans_between(offsets: Ids) -> Ids:
 
 
 def _joined(tokens: Sequence[bytes]) -> tuple[bytes, Ids]:
-    sizes = np.fromiter(map(len, tokens), np.int64, len(tokens))
-    return b"".join(tokens), offsets_of(sizes).astype(np.uint32)
+    text, offsets = Pieces.of_bytes(tokens)
+    return text, offsets.astype(np.uint32)
