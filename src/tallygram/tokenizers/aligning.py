@@ -28,7 +28,8 @@ def aligned(surfaces: list[bytes], text: bytes) -> list[tuple[int, int]]:
         if start < 0 or (text[at:start].strip() and not lost):
             lost += 1
             continue
-        settle(start)
+        if lost:
+            settle(start)
         spans.append((start, start + len(core)))
         at, lost = start + len(core), 0
     settle(len(text))

@@ -119,9 +119,7 @@ class SubwordTokenizer(Tokenizer):
         silent = max((starts[i] for i, surface in enumerate(surfaces) if not surface), default=0)
         found = []
         if surfaces[-1:] == [b""] and (word := _LAST_WORD.search(line[-self.own.longest :])):
-            begun = b" " + self.normalizer.text(
-                word[0]
-            )  # half a word is unknown to a list of words
+            begun = b" " + self.normalizer.text(word[0])  # a list of words knows no half of one
             found.append(Opening(ids[:-1], surfaces[:-1], begun, self._starting_with(begun)))
         for cut in range(max(len(whole) - self.own.longest, silent), len(whole)):
             if not len(among := self._starting_with(whole[cut:])):
